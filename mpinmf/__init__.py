@@ -1,0 +1,1 @@
+"""Non-negative matrix factorization, from a laptop to a cluster."""
