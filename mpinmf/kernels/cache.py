@@ -1,0 +1,90 @@
+"""A disk cache for compiled kernels that many ranks can share.
+
+numba's own cache keeps one index per function, which concurrent writers can mix up. It also misses
+edits to a callee in another file, and raises where no folder is writable. Here each compiled
+signature is one file, named by everything that it depends on and put in place by a rename.
+"""
+
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels are kept."""
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "mpinmf"
+
+
+@cache
+def _fingerprint(module: ModuleType) -> str:
+    """A digest of a kernel module, its integer constants and the kernel modules that it draws on."""
+    members = vars(module)
+    used = {getattr(member, "__module__", None) or "" for member in members.values()} - {module.__name__}
+    parts = [_fingerprint(sys.modules[name]) for name in sorted(used) if name.startswith(f"{__package__}.")]
+    constants = [member for member in members.values() if isinstance(member, int)]
+    return hashlib.sha256(repr((inspect.getsource(module), constants, parts)).encode()).hexdigest()
+
+
+class KernelCache(NullCache):
+    """Stands in for the cache of one numba dispatcher. Whatever fails only costs a compilation."""
+
+    def __init__(self, dispatcher: Any, name: str, module: ModuleType) -> None:
+        self._name = name
+        self._module = module
+        self._context = dispatcher.targetctx
+        self._compile: Callable[[Any], Any] = dispatcher.compile
+        dispatcher._cache = self
+        dispatcher.compile = self._compile_once_per_node
+
+    def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
+        try:
+            payload = pickle.loads(self._path(sig).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+        target_context.refresh()
+        return CompileResult._rebuild(target_context, *payload)
+
+    def save_overload(self, sig: Any, cres: CompileResult) -> None:
+        path = self._path(sig)
+        draft = path.with_suffix(f".{uuid.uuid4().hex}")
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(dumps(cres._reduce()))
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _path(self, sig: Any) -> Path:
+        machine = self._context.codegen().magic_tuple()
+        key = repr((_fingerprint(self._module), sig, machine, numba.__version__, sys.version))
+        return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
+
+    def _compile_once_per_node(self, sig: Any) -> Any:
+        """The first process to miss compiles; the others wait for it and then load its file."""
+        path = self._path(sig)
+        with ExitStack() as held:
+            with suppress(OSError, NotImplementedError):
+                if not path.exists():
+                    from filelock import FileLock
+
+                    # The lock is on the node's own disk, since shared file systems often have none.
+                    lock = Path(tempfile.gettempdir()) / f"mpinmf-{os.getuid()}-{path.stem}.lock"
+                    held.enter_context(FileLock(lock, timeout=120))
+            return self._compile(sig)

@@ -1,0 +1,100 @@
+"""The three ways to compile a function: `helper`, `kernel` and `threaded`."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numba
+
+from mpinmf.kernels.cache import KernelCache
+
+# Waking a thread costs about as much as this many vectorised multiply-adds.
+_WORK_PER_THREAD = 100_000
+
+_threads = ContextVar("threads", default=1)
+_forked = False
+
+
+def _mark_forked() -> None:
+    """OpenMP's threads do not survive a fork, so a forked child keeps to one."""
+    global _forked
+    _forked = True
+
+
+os.register_at_fork(after_in_child=_mark_forked)
+
+
+@contextmanager
+def kernel_threads(count: int) -> Iterator[int]:
+    """Let `threaded` kernels use up to `count` threads; yields how many they can have."""
+    count = 1 if _forked else min(count, numba.config.NUMBA_NUM_THREADS)
+    token = _threads.set(count)
+    try:
+        yield count
+    finally:
+        _threads.reset(token)
+
+
+def helper(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that only other compiled code calls, and that allocates nothing."""
+    return numba.njit(
+        error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **options
+    )(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A `helper` that is always merged into its caller, so that vectors stay in registers."""
+    return helper(function, forceinline=True)
+
+
+def reassociated(function: Callable[..., Any]) -> Any:
+    """A `helper` whose sums the compiler may reorder, and so vectorise."""
+    return helper(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function for Python to call, and keep it on disk."""
+    return _cached(function, function.__name__, function.__module__)
+
+
+def _cached(function: Callable[..., Any], name: str, module: str, **options: Any) -> Any:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    KernelCache(dispatcher, name, sys.modules[module])
+    return dispatcher
+
+
+def threaded(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile `function(part, parts, *arguments)`, which does one of `parts` shares of a job.
+
+    The result is called as `run(work, *arguments)`, where `work` estimates the multiply-adds.
+    A small job runs as a single part, and never compiles the threaded launcher.
+    """
+    share_of = kernel(function)
+
+    def launch(parts: int, arguments: tuple[Any, ...]) -> None:
+        for part in numba.prange(parts):
+            share_of(numba.int64(part), parts, *arguments)
+
+    launch.__qualname__ = f"{function.__name__}_launch"
+    launcher = _cached(launch, launch.__qualname__, function.__module__, parallel=True)
+
+    def run(work: int, *arguments: Any) -> None:
+        parts = min(_threads.get(), work // _WORK_PER_THREAD)
+        if parts <= 1:
+            share_of(0, 1, *arguments)
+            return
+        before = numba.get_num_threads()
+        numba.set_num_threads(parts)
+        launcher(parts, arguments)
+        numba.set_num_threads(before)
+
+    return run
+
+
+@inlined
+def share(part: int, parts: int, count: int) -> tuple[int, int]:
+    """The range of `count` items that falls to one of `parts` threads."""
+    return count * part // parts, count * (part + 1) // parts
