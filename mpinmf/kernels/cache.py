@@ -25,6 +25,8 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
+from mpinmf.timing import phase
+
 
 def cache_folder() -> Path:
     """Where compiled kernels are kept."""
@@ -78,8 +80,8 @@ class KernelCache(NullCache):
 
     def _compile_once_per_node(self, sig: Any) -> Any:
         """The first process to miss compiles; the others wait for it and then load its file."""
-        path = self._path(sig)
-        with ExitStack() as held:
+        with phase("compile"), ExitStack() as held:
+            path = self._path(sig)
             with suppress(OSError, NotImplementedError):
                 if not path.exists():
                     from filelock import FileLock

@@ -98,3 +98,19 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
 def share(part: int, parts: int, count: int) -> tuple[int, int]:
     """The range of `count` items that falls to one of `parts` threads."""
     return count * part // parts, count * (part + 1) // parts
+
+
+@helper
+def _first_row(part: int, parts: int, indptr: Any, rows: int) -> int:
+    goal = (indptr[rows] + rows) * part // parts
+    low, high = 0, rows
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if indptr[middle] + middle < goal else (low, middle)
+    return low
+
+
+@inlined
+def share_of_rows(part: int, parts: int, indptr: Any, rows: int) -> tuple[int, int]:
+    """The range of a CSR matrix's rows that gives one thread its share of rows plus non-zeros."""
+    return _first_row(part, parts, indptr, rows), _first_row(part + 1, parts, indptr, rows)

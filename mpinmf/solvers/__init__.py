@@ -1,0 +1,1 @@
+"""The alternating loop and its update rules. Nothing here imports MPI or PETSc."""

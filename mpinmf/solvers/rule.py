@@ -1,0 +1,40 @@
+"""The seam between the alternating loop and a solver."""
+
+from abc import ABC, abstractmethod
+from importlib import import_module
+from typing import ClassVar
+
+from mpinmf.arrays import Array
+
+
+class Rule(ABC):
+    """Updates one factor while the other stands still. Each factor has its own instance.
+
+    `accelerate` is False for the textbook method. `product_cost` is what forming `cross` and `gram`
+    costs, in multiples of one product of the factor with `gram`. It follows from the sizes of the
+    whole problem, so a rule that spends effort by it does the same at any rank count.
+    """
+
+    extrapolates: ClassVar[bool] = False
+    """Whether the loop extrapolates between this rule's updates, when accelerating."""
+
+    def __init__(self, accelerate: bool, product_cost: float) -> None:
+        self.accelerate = accelerate
+        self.product_cost = product_cost
+
+    @abstractmethod
+    def update(self, factor: Array, gram: Array, cross: Array) -> None:
+        """Move each row x >= 0 of `factor`, in place, towards the minimum of x @ gram @ x / 2 - c @ x.
+
+        `factor` and `cross`, whose rows are the c, are C-contiguous m x k arrays of one precision,
+        and m may be 0. `gram` is k x k in float64: non-negative and semidefinite to rounding, with
+        a positive diagonal. Neither `gram` nor `cross` is changed, and nothing is communicated.
+        A row's result does not depend on which other rows are in `factor`.
+        """
+
+
+def rule_named(solver: str) -> type[Rule]:
+    """The rule of a `--solver` name: class ActiveSet of the module active_set for "active-set"."""
+    module = import_module(f"{__package__}.rules.{solver.replace('-', '_')}")
+    rule: type[Rule] = getattr(module, solver.title().replace("-", ""))
+    return rule
