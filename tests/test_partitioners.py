@@ -1,0 +1,184 @@
+"""Every partitioner keeps one contract, and `parmetis` is the real ParMETIS."""
+
+import os
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpinmf.errors import InputError
+from mpinmf.multifrontal.graph import Graph
+from mpinmf.multifrontal.partitioners import (
+    PARTITIONERS,
+    available_partitioners,
+    bisect,
+    default_partitioner,
+    require_partitioner,
+)
+
+needs_parmetis = pytest.mark.skipif("parmetis" not in available_partitioners(), reason="ParMETIS is absent")
+
+
+@pytest.fixture(scope="module", params=PARTITIONERS)
+def partitioner(request):
+    if request.param not in available_partitioners():
+        pytest.skip(f"{request.param} is absent")
+    return request.param
+
+
+def as_graph(upper):
+    matrix = sp.csr_array(upper + upper.T)
+    return Graph(
+        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.int32)
+    )
+
+
+def path(weights):
+    return as_graph(sp.diags_array(np.asarray(weights, dtype=float), offsets=1))
+
+
+def cut(graph, side):
+    return graph.weights[np.repeat(side, graph.degrees) != side[graph.neighbours]].sum() // 2
+
+
+def fingerprint(partitioner):
+    """A random graph has so many cuts of like size that any change of library or seed finds another."""
+    graph = as_graph(sp.triu(sp.random_array((900, 900), density=0.01, rng=0), 1).ceil())
+    return zlib.crc32(bisect(graph, np.ones(900, dtype=int), partitioner).tobytes())
+
+
+def run_python(code, *arguments):
+    """The output of a fresh process, in which `load()` imports this module."""
+    prelude = "import sys\ndef load():\n    import test_partitioners\n    return test_partitioners\n"
+    folder = Path(__file__).parent
+    process = subprocess.run(
+        [sys.executable, "-c", prelude + code, *arguments],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(folder.parent)])},
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stdout
+
+
+def test_a_grid_is_cut_across_its_short_side(partitioner):
+    graph = as_graph(sp.kronsum(sp.eye_array(10, k=1), sp.eye_array(40, k=1)))
+    side = bisect(graph, np.ones(400, dtype=int), partitioner)
+    assert 180 <= side.sum() <= 220
+    assert cut(graph, side) <= 13
+
+
+def test_edge_weights_count(partitioner):
+    """The rungs of this ladder are many but light."""
+    graph = as_graph(sp.kronsum(sp.eye_array(2, k=1), 100 * sp.eye_array(20, k=1)))
+    assert cut(graph, bisect(graph, np.ones(40, dtype=int), partitioner)) == 20
+
+
+@pytest.mark.parametrize("unit", [1, 2**40])
+def test_vertex_weights_count_at_any_scale(partitioner, unit):
+    weights = np.repeat([9, 1], [20, 180]) * unit
+    side = bisect(path(np.ones(199)), weights, partitioner)
+    assert weights[side].sum() / weights.sum() == pytest.approx(0.5, abs=0.06)
+
+
+def test_odd_graphs_split_in_silence(partitioner, capfd):
+    @given(
+        st.integers(0, 12), st.sampled_from([0, 0.1, 0.4, 1]), st.sampled_from([1, 1000]), st.integers(0, 99)
+    )
+    def check(n, density, heaviest, seed):
+        rng = np.random.default_rng(seed)
+        graph = as_graph(np.triu(rng.random((n, n)) < density, 1) * rng.integers(1, 9, (n, n)))
+        side = bisect(graph, rng.choice([1, 1, 1, heaviest], n), partitioner)
+        assert side.shape == (n,)
+        assert side.dtype == bool
+        assert n < 2 or 0 < side.sum() < n
+
+    check()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_sides_repeat_from_call_to_call_and_process_to_process(partitioner):
+    first = fingerprint(partitioner)
+    assert fingerprint(partitioner) == first
+    assert run_python(f"print(load().fingerprint('{partitioner}'))") == f"{first}\n"
+
+
+def test_a_graph_beyond_32_bits_is_refused(partitioner):
+    edges = np.broadcast_to(np.int32(1), 2**31)
+    with pytest.raises(InputError, match="32-bit"):
+        bisect(Graph(np.array([0, 2**30, 2**31]), edges, edges), np.ones(2, dtype=int), partitioner)
+
+
+def test_an_unknown_name_is_refused():
+    with pytest.raises(InputError, match="parmetis, ptscotch, metis"):
+        require_partitioner("chaco")
+
+
+@needs_parmetis
+def test_parmetis_is_not_scotchs_imitation():
+    """The imitation draws on Scotch's generator, so it would follow the seed and move the state."""
+    from mpinmf.multifrontal.petsc import load_petsc
+
+    assert default_partitioner() == "parmetis"
+    scotch = load_petsc("ptscotch").library
+    draws, results = [], []
+    for run in (lambda: None, lambda: results.append(fingerprint("parmetis"))):
+        scotch.SCOTCH_randomReset()
+        run()
+        draws.append(scotch.SCOTCH_randomVal(2**30))
+    assert draws[0] == draws[1]
+    scotch.SCOTCH_randomSeed(77)
+    assert fingerprint("parmetis") == results[0]
+
+
+@needs_parmetis
+def test_pymetis_may_load_before_parmetis():
+    code = "import pymetis\nprint(load().fingerprint('metis'), load().fingerprint('parmetis'))"
+    assert run_python(code) == f"{fingerprint('metis')} {fingerprint('parmetis')}\n"
+
+
+@needs_parmetis
+def test_petsc_imported_first_never_passes_off_the_imitation():
+    code = """
+from petsc4py import PETSc
+tests = load()
+try:
+    print(tests.fingerprint("parmetis"))
+except tests.InputError as error:
+    print(tests.default_partitioner(), "before importing PETSc" in str(error))
+"""
+    assert run_python(code) in (f"{fingerprint('parmetis')}\n", "metis True\n")
+
+
+@needs_parmetis
+def test_petsc_leaves_the_arguments_and_signals_alone():
+    code = """
+import os, signal
+signal.signal(signal.SIGHUP, lambda *_: print("ours"))
+load().fingerprint("parmetis")
+os.kill(os.getpid(), signal.SIGHUP)
+"""
+    assert run_python(code, "-help", "-log_view") == "ours\n"
+
+
+def test_libraries_load_only_on_use_and_metis_stands_in_for_petsc():
+    code = """
+import mpinmf.multifrontal.dissect
+print([name for name in ("petsc4py", "mpi4py.MPI", "pymetis") if name in sys.modules])
+sys.modules["petsc4py"] = None
+tests = load()
+print(tests.available_partitioners(), tests.default_partitioner())
+try:
+    tests.require_partitioner("parmetis")
+except tests.InputError as error:
+    print("conda-forge" in str(error))
+"""
+    assert run_python(code) == "[]\n['metis'] metis\nTrue\n"
