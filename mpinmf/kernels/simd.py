@@ -8,6 +8,7 @@ code to AVX-512, AVX2, SSE or NEON.
 import operator
 import os
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -94,6 +95,7 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 
 @intrinsic
@@ -156,6 +158,22 @@ def load(_: Any, base: Any, count: Any, length: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, base: Any, indices: Any) -> Any:
+    """Read one vector from the places that the integers behind `indices` name."""
+    kind = Vectors(base.dtype, 1)
+
+    # Separate loads beat the gather instruction on most processors.
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = kind.vector(None)
+        for lane in map(_INT32, range(kind.lanes)):
+            index = builder.load(builder.gep(values[1], [lane]))
+            vector = builder.insert_element(vector, builder.load(builder.gep(values[0], [index])), lane)
+        return cgutils.pack_array(builder, [vector])
+
+    return kind(base, indices), generate
+
+
+@intrinsic
 def store(_: Any, base: Any, kind: Any, length: Any) -> Any:
     """Write vectors; `length` is as in `load`."""
 
@@ -210,6 +228,40 @@ def positive_part(_: Any, vectors: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", vector, kind.vector(None)), vector, kind.vector(None))
 
     return vectors(vectors), _lanewise(clip)
+
+
+@intrinsic
+def where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where left < right, else `otherwise`. Any three of the four may be scalars."""
+
+    def choose(builder: Any, _: Vectors, *vectors: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *vectors[:2]), *vectors[2:])
+
+    kind = next(given for given in (left, right, then, otherwise) if isinstance(given, Vectors))
+    return kind(left, right, then, otherwise), _lanewise(choose)
+
+
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    """The larger number in each lane; `right` may be a scalar."""
+
+    def choose(builder: Any, _: Vectors, first: Any, second: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+    return left(left, right), _lanewise(choose)
+
+
+@intrinsic
+def any_positive(_: Any, kind: Any) -> Any:
+    """Whether some lane is above zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, values[0], kind.count)
+        flags = reduce(builder.or_, [builder.fcmp_ordered(">", v, kind.vector(None)) for v in vectors])
+        bits = ir.IntType(kind.lanes)
+        return builder.icmp_unsigned("!=", builder.bitcast(flags, bits), bits(0))
+
+    return types.boolean(kind), generate
 
 
 @intrinsic
