@@ -164,6 +164,18 @@ def test_disconnected_parts_need_no_separator():
     assert tree.column_separator_share == 0
 
 
+def test_disconnected_parts_need_no_separator_when_hubs_hold_them_together():
+    star = sp.hstack([sp.eye_array(200), np.ones((200, 1))])
+    tree = tree_of(shuffled(sp.block_diag([star] * 4)), 2)
+    assert tree.front_nnz.tolist() == [star.nnz] * 4
+    assert tree.column_separator_share == 0
+
+
+def test_many_dense_rows_are_spread_for_balance():
+    A = sp.vstack([sp.random_array((3000, 600), density=0.005, rng=0), np.ones((16, 600))], format="csr")
+    assert tree_of(A, 1).front_nnz.max() <= 0.6 * A.nnz
+
+
 def test_a_speck_is_not_taken_for_a_half():
     A = shuffled(sp.block_diag([mesh(20, 40), sp.eye_array(5)]))
     assert tree_of(A, 1).front_nnz.max() <= 0.56 * A.nnz

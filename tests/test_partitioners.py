@@ -162,9 +162,9 @@ except tests.InputError as error:
 def test_petsc_leaves_the_arguments_and_signals_alone():
     code = """
 import os, signal
-signal.signal(signal.SIGHUP, lambda *_: print("ours"))
+signal.signal(signal.SIGQUIT, lambda *_: print("ours"))
 load().fingerprint("parmetis")
-os.kill(os.getpid(), signal.SIGHUP)
+os.kill(os.getpid(), signal.SIGQUIT)
 """
     assert run_python(code, "-help", "-log_view") == "ours\n"
 

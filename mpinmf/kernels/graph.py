@@ -1,8 +1,11 @@
 """Loops over graphs, for nested dissection.
 
 A graph is `offsets` (n + 1,) int64 and `neighbours` int32, with every edge stored from both ends. Callers
-allocate all outputs and scratch space, which keeps compiling short.
+allocate all outputs and scratch space, which keeps compiling short. The passes over whole graphs cast their
+indices to unsigned, which spares numba's test for negative ones.
 """
+
+from numba import uint32, uint64
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.jit import helper, kernel
@@ -18,9 +21,9 @@ def induce(
     """
     end = 0
     for i in range(len(kept)):
-        for edge in range(offsets[kept[i]], offsets[kept[i] + 1]):
-            other = renumber[neighbours[edge]]
-            new_neighbours[end] = other
+        for edge in range(uint64(offsets[kept[i]]), uint64(offsets[kept[i] + 1])):
+            other = renumber[uint32(neighbours[edge])]
+            new_neighbours[uint64(end)] = other
             end += other >= 0
         new_offsets[i + 1] = end
 
@@ -33,42 +36,42 @@ def contract(
     label: Array,
     first: Array,
     following: Array,
-    slot: Array,
+    tie: Array,
     new_offsets: Array,
     new_neighbours: Array,
     new_weights: Array,
 ) -> None:
     """Merge the vertices of each label, adding up edge weights. Vertices labelled -1 are dropped.
 
-    Empty `weights` mean ones. Scratch: `first` and `slot` hold -1 per label; `following` is (n,).
+    Empty `weights` mean ones. `new_neighbours` needs one spare slot. Scratch: `first` holds -1 per label,
+    `following` is (n,), and `tie` holds a zero per label and one more.
     """
     for vertex in range(len(label) - 1, -1, -1):
         if label[vertex] >= 0:
             following[vertex] = first[label[vertex]]
             first[label[vertex]] = vertex
+    # A neighbour is new while its tie is zero; the group itself and label -1 never are. This spares a branch.
+    tie[-1] = 1
     end = 0
     for group in range(len(first)):
-        start = end
+        tie[group] = 1
         vertex = first[group]
         while vertex >= 0:
-            for edge in range(offsets[vertex], offsets[vertex + 1]):
-                other = label[neighbours[edge]]
-                if other == group or other < 0:
-                    continue
-                weight = weights[edge] if len(weights) else 1
-                if slot[other] >= start:
-                    new_weights[slot[other]] += weight
-                else:
-                    slot[other] = end
-                    new_neighbours[end] = other
-                    new_weights[end] = weight
-                    end += 1
+            for edge in range(uint64(offsets[vertex]), uint64(offsets[vertex + 1])):
+                other = label[uint32(neighbours[edge])]
+                new_neighbours[uint64(end)] = other
+                end += tie[other] == 0
+                tie[other] += weights[edge] if len(weights) else 1
             vertex = following[vertex]
+        tie[group] = 0
+        for edge in range(new_offsets[group], end):
+            new_weights[edge] = tie[new_neighbours[edge]]
+            tie[new_neighbours[edge]] = 0
         new_offsets[group + 1] = end
 
 
 @kernel
-def propagate_labels(
+def agglomerate(
     offsets: Array,
     neighbours: Array,
     weights: Array,
@@ -78,22 +81,26 @@ def propagate_labels(
     label_size: Array,
     pull: Array,
 ) -> None:
-    """Give each vertex in turn the label that it is most tied to, among those with room below `limit`.
+    """Let each vertex that is still alone join a neighbouring cluster with room for it below `limit`.
 
-    Empty `weights` mean ones. Scratch: `pull` (n,) holds zeros.
+    It takes the strongest tie per unit of size. By ties alone, clusters would grow into long strips along
+    the vertices' order. `label` starts as 0..n-1 and `label_size` as `size`. Empty `weights` mean ones.
+    Scratch: `pull` (n,) holds zeros.
     """
     for vertex in range(len(label)):
+        if label_size[vertex] != size[vertex]:
+            continue
         for edge in range(offsets[vertex], offsets[vertex + 1]):
             pull[label[neighbours[edge]]] += weights[edge] if len(weights) else 1
-        best = label[vertex]
-        best_pull = pull[best]
-        label_size[best] -= size[vertex]
+        best, best_score = vertex, 0.0
         for edge in range(offsets[vertex], offsets[vertex + 1]):
             other = label[neighbours[edge]]
-            if pull[other] > best_pull and label_size[other] + size[vertex] <= limit:
-                best, best_pull = other, pull[other]
+            merged = label_size[other] + size[vertex]
+            if pull[other] > best_score * merged and merged <= limit:
+                best, best_score = other, pull[other] / merged
             pull[other] = 0
         label[vertex] = best
+        label_size[vertex] = 0
         label_size[best] += size[vertex]
 
 
@@ -123,8 +130,8 @@ def count_marked(offsets: Array, neighbours: Array, marked: Array, counts: Array
     """How many marked neighbours each of the first len(counts) vertices has."""
     for vertex in range(len(counts)):
         count = 0
-        for edge in range(offsets[vertex], offsets[vertex + 1]):
-            count += marked[neighbours[edge]]
+        for edge in range(uint64(offsets[vertex]), uint64(offsets[vertex + 1])):
+            count += marked[uint32(neighbours[edge])]
         counts[vertex] = count
 
 
@@ -153,14 +160,6 @@ def _gain(offsets: Array, neighbours: Array, side: Array, counts: Array, vertex:
         shared = neighbours[edge]
         gain += (counts[side[vertex], shared] == 1) - (counts[1 - side[vertex], shared] == 0)
     return gain
-
-
-@helper
-def _flip(offsets: Array, neighbours: Array, side: Array, counts: Array, vertex: int) -> None:
-    for edge in range(offsets[vertex], offsets[vertex + 1]):
-        counts[side[vertex], neighbours[edge]] -= 1
-        counts[1 - side[vertex], neighbours[edge]] += 1
-    side[vertex] = 1 - side[vertex]
 
 
 @kernel
@@ -239,12 +238,17 @@ def shrink_separator(
                 else:
                     gain[other] += change
                 bucket = _enqueue(other, gain, queue, bucket_zero)
-                top = bucket if bucket > top else top
+                top = max(top, bucket)
 
     for i in range(n_kept, n_moves):
-        room[side[moves[i]]] += weight[moves[i]]
-        _flip(offsets, neighbours, side, counts, moves[i])
-        room[side[moves[i]]] -= weight[moves[i]]
+        vertex = moves[i]
+        source = side[vertex]
+        side[vertex] = 1 - source
+        room[source] += weight[vertex]
+        room[1 - source] -= weight[vertex]
+        for edge in range(offsets[vertex], offsets[vertex + 1]):
+            counts[source, neighbours[edge]] -= 1
+            counts[1 - source, neighbours[edge]] += 1
     return best
 
 

@@ -17,13 +17,13 @@ from mpinmf.multifrontal.tree import Tree
 
 ORDERINGS = ("auto", "column", "row", "alternating")
 
-_CLUSTERS_PER_LEAF = 16
-_MIN_CLUSTERS = 256
+_CLUSTERS_PER_LEAF = 8
+_MIN_CLUSTERS = 128
 
 
 @dataclass(eq=False)
 class _Node:
-    """A front: its rows and then its columns, sorted, as vertices of the whole matrix's graph."""
+    """A front: its rows and then its columns, as vertices of the whole matrix's graph."""
 
     vertices: Array
     n_rows: int
@@ -41,7 +41,7 @@ def dissect(
     `column` divides the rows and shares the separator columns; `row` does the opposite; `alternating` is
     `column` at the root, `row` below it, and so on; `auto` is `row` for a wide matrix and else `column`.
     Sides are balanced by stored entries, whatever their values. When `max_leaves` cuts a level short, its
-    heaviest fronts are split. A front stays a leaf if the best cut found would share all that it can.
+    heaviest fronts are split. A front stays a leaf if the best cut found separates nothing.
     """
     if ordering not in ORDERINGS:
         raise InputError(f"unknown ordering {ordering!r}: choose from {', '.join(ORDERINGS)}")
@@ -56,10 +56,15 @@ def dissect(
     vertices = np.flatnonzero(graph.degrees)
     root = _Node(vertices, int(np.searchsorted(vertices, m)), A.nnz)
     if leaf_limit > 1:
-        root.graph = graph if len(vertices) == m + n else graph.subgraph(vertices)
-        del graph
+        if len(vertices) < m + n:
+            graph = graph.subgraph(vertices)
         cluster = np.empty(m + n, dtype=np.int32)
-        cluster[vertices] = _clusters(root.graph, root.n_rows, leaf_limit)
+        cluster[vertices] = label = _clusters(graph, root.n_rows, leaf_limit)
+        # With a cluster's vertices side by side, every later pass finds its neighbours in the cache.
+        key = label + (vertices >= m) * (label.max() + 1)
+        order = np.argsort(key.astype(np.min_scalar_type(key.max())), kind="stable")
+        root.vertices, root.graph = vertices[order], graph.subgraph(order)
+        del graph
         _grow(root, cluster, height, leaf_limit, ordering, partitioner)
     return _flatten(root, m, n, ordering, partitioner)
 
@@ -96,18 +101,19 @@ def _split(node: _Node, divide_rows: bool, cluster: Array, partitioner: str, *, 
     """Give the node two children, unless it will not split. Those of the `last` level get no graphs."""
     graph, node.graph = node.graph, None
     assert graph is not None
-    rows, columns = range(node.n_rows), range(node.n_rows, graph.n_vertices)
-    divided, shared = (rows, columns) if divide_rows else (columns, rows)
-    if len(divided) < 2 or len(shared) < 2:
+    if node.n_rows < 2 or graph.n_vertices - node.n_rows < 2:
         return
-    side = choose_sides(graph, divided, cluster[node.vertices], partitioner)
-    on_second = graph.count_marked(side, shared.start, shared.stop)
-    on_first = graph.degrees[shared.start : shared.stop] - on_second
-    if not (on_first.any() and on_second.any()) or (on_first.all() and on_second.all()):
+    shared = slice(node.n_rows, graph.n_vertices) if divide_rows else slice(0, node.n_rows)
+    side = choose_sides(graph, shared, cluster[node.vertices], partitioner)
+    if side is None:
+        return
+    on_second = graph.count_marked(side, shared)
+    on_first = graph.degrees[shared] - on_second
+    if not (on_first.any() and on_second.any()):
         return
     for which, entries in enumerate((on_first, on_second)):
         inside = side == which
-        inside[shared.start : shared.stop] = entries > 0
+        inside[shared] = entries > 0
         kept = np.flatnonzero(inside)
         n_rows = int(np.searchsorted(kept, node.n_rows))
         subgraph = None if last else graph.subgraph(kept)
@@ -124,8 +130,8 @@ def _flatten(root: _Node, m: int, n: int, ordering: str, partitioner: str) -> Tr
     nodes.reverse()
     parent_of = {child: index for index, node in enumerate(nodes) for child in node.children}
     leaves = [node for node in nodes if not node.children]
-    rows = [leaf.vertices[: leaf.n_rows] for leaf in leaves]
-    columns = [leaf.vertices[leaf.n_rows :] - m for leaf in leaves]
+    rows = [np.sort(leaf.vertices[: leaf.n_rows]) for leaf in leaves]
+    columns = [np.sort(leaf.vertices[leaf.n_rows :]) - m for leaf in leaves]
     return Tree(
         n_rows=int(m),
         n_columns=int(n),

@@ -16,7 +16,7 @@ def extract_fronts(A: Sparse, tree: Tree, leaves: Iterable[int]) -> list[Sparse]
     A (m, n) is the canonical CSR matrix that was dissected. A call costs O(m + n) once, and then about the
     size of what it extracts, so ask for many leaves at a time.
     """
-    offsets, indices = A.indptr.astype(np.int64), np.require(A.indices, np.int32, "CW")
+    offsets, indices = A.indptr.astype(np.int64), np.require(A.indices, np.int32, ["C", "W"])
     renumber = np.full(tree.n_columns, -1, dtype=np.int32)
     fronts = []
     for leaf in leaves:

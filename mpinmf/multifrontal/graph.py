@@ -11,7 +11,7 @@ from mpinmf.errors import InputError
 from mpinmf.kernels import graph as loops
 
 _UNWEIGHTED = np.empty(0, dtype=np.int32)
-_GROWTH = 8
+_GROWTH = 4
 """How much larger clusters may become in a round; growing in steps keeps them compact."""
 
 
@@ -48,8 +48,12 @@ class Graph:
         """The weighted graph with one vertex per label. `label` is (n,) int32; -1 drops a vertex."""
         count = int(label.max()) + 1
         offsets = np.zeros(count + 1, dtype=np.int64)
-        neighbours, weights = np.empty((2, min(len(self.neighbours), count * count)), dtype=np.int32)
-        scratch = np.full(count, -1, dtype=np.int32), np.empty_like(label), np.full(count, -1, dtype=np.int64)
+        neighbours, weights = np.empty((2, min(len(self.neighbours), count * count) + 1), dtype=np.int32)
+        scratch = (
+            np.full(count, -1, dtype=np.int32),
+            np.empty_like(label),
+            np.zeros(count + 1, dtype=np.int64),
+        )
         loops.contract(
             self.offsets, self.neighbours, self.weights, label, *scratch, offsets, neighbours, weights
         )
@@ -61,14 +65,14 @@ class Graph:
         loops.label_components(self.offsets, self.neighbours, label, np.empty_like(label))
         return label
 
-    def count_marked(self, marked: Array, start: int, stop: int) -> Array:
-        """How many neighbours of each vertex from `start` to `stop` have a 1 in `marked`, (n,) int8."""
-        counts = np.empty(stop - start, dtype=np.int32)
-        loops.count_marked(self.offsets[start:], self.neighbours, marked, counts)
+    def count_marked(self, marked: Array, vertices: slice) -> Array:
+        """How many neighbours of each of a run of `vertices` have a 1 in `marked`, (n,) int8."""
+        counts = np.empty(vertices.stop - vertices.start, dtype=np.int32)
+        loops.count_marked(self.offsets[vertices.start :], self.neighbours, marked, counts)
         return counts
 
     def clusters(self, count: int) -> Array:
-        """(n,) int32 labels of tightly knit clusters, each with at most 1/count of the edges' ends."""
+        """(n,) int32 labels of tightly knit clusters, none grown beyond 1/count of all degrees."""
         graph, size = self, self.degrees
         cluster = np.arange(self.n_vertices, dtype=np.int32)
         total = int(size.sum())
@@ -77,11 +81,8 @@ class Graph:
         while limit < largest:
             limit = min(limit * _GROWTH, largest)
             label = np.arange(graph.n_vertices, dtype=np.int32)
-            label_size, pull = size.copy(), np.zeros_like(label)
-            for _ in range(2):
-                loops.propagate_labels(
-                    graph.offsets, graph.neighbours, graph.weights, size, limit, label, label_size, pull
-                )
+            scratch = size.copy(), np.zeros_like(label)
+            loops.agglomerate(graph.offsets, graph.neighbours, graph.weights, size, limit, label, *scratch)
             label = compact(label)
             cluster = label[cluster]
             if limit < largest:

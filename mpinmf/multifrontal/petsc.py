@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array
 from mpinmf.errors import InputError
@@ -48,9 +47,9 @@ class Petsc:
     ) -> Array:
         """Each vertex's part, 0 or 1, as `package` finds it. All arrays are int32."""
         api, n = self.api, len(vertex_weights)
-        # PETSc inserts unsorted entries in quadratic time.
-        graph = csr_array((edge_weights.astype(api.ScalarType), neighbours.copy(), offsets), shape=(n, n))
-        graph.sort_indices()
+        # PETSc wants each vertex's neighbours in order.
+        order = np.argsort(np.arange(0, n * n, n).repeat(np.diff(offsets)) + neighbours)
+        csr = offsets, neighbours[order], edge_weights[order].astype(api.ScalarType)
         options = api.Options(_PREFIX)
         for name, value in _OPTIONS.items():
             options[name] = value
@@ -58,7 +57,7 @@ class Petsc:
             matrix, partitioning, parts = api.Mat(), api.MatPartitioning(), api.IS()
             for item in (matrix, partitioning, parts):
                 cleanup.callback(item.destroy)
-            matrix.createAIJWithArrays((n, n), (graph.indptr, graph.indices, graph.data), comm=api.COMM_SELF)
+            matrix.createAIJWithArrays((n, n), csr, comm=api.COMM_SELF)
             partitioning.create(api.COMM_SELF)
             partitioning.setOptionsPrefix(_PREFIX)
             partitioning.setAdjacency(matrix)

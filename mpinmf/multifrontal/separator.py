@@ -17,10 +17,13 @@ _FREE_SPLIT_SHARE = 2 / 3
 """The largest side that is accepted for the sake of an empty separator."""
 _SIDE_SHARE = 0.55
 """The largest side that moves of single vertices may make."""
-_FEWEST_CLUSTERS = 8
+_FEWEST_CLUSTERS = 6
 """A front so light that it has fewer cannot be balanced with them, and is bisected vertex by vertex."""
 _PASSES = 3
 _PATIENCE = 50
+"""Fruitless moves that a pass tries, on top of one for each vertex of the separator."""
+_WORTHWHILE = 0.02
+"""The share of the separator that a pass must remove for another to follow."""
 
 
 def find_hubs(graph: Graph, n_first: int) -> Array:
@@ -34,70 +37,95 @@ def find_hubs(graph: Graph, n_first: int) -> Array:
     return graph.degrees > np.repeat(limits, counts)
 
 
-def choose_sides(graph: Graph, divided: range, cluster: Array, partitioner: str) -> Array:
-    """(n,) int8: side 0 or 1 for the vertices `divided`, which are all those of one kind.
+def choose_sides(graph: Graph, shared: slice, cluster: Array, partitioner: str) -> Array | None:
+    """(n,) int8: side 0 or 1 for each vertex to be divided, and no meaning for the `shared` kind.
 
-    The other entries mean nothing. `cluster` (n,) labels groups that the partitioner keeps together.
+    `cluster` (n,) labels groups that the partitioner keeps together. Returns None when the best cut
+    found separates nothing: hubs apart, both sides touch every shared vertex.
     """
     n = graph.n_vertices
-    is_divided = np.zeros(n, dtype=bool)
-    is_divided[divided.start : divided.stop] = True
+    is_divided = np.ones(n, dtype=bool)
+    is_divided[shared] = False
     weight = graph.degrees * is_divided
-    hubs = find_hubs(graph, divided.start or divided.stop)
+    hubs = find_hubs(graph, shared.start or shared.stop)
     if not hubs.any():
-        return _cut(graph, weight, cluster, partitioner)
+        return _cut(graph, shared, weight, cluster, partitioner)
 
+    # Without its hubs the graph crumbles, and no longer shows which parts belong together.
+    piece = graph.components()
+    if _is_free_split(piece_weight := sum_by(piece, weight)):
+        return _deal(piece_weight)[piece]
     rest = np.flatnonzero(~hubs)
+    rest_shared = slice(*np.searchsorted(rest, [shared.start, shared.stop]))
+    rest_side = _cut(graph.subgraph(rest), rest_shared, weight[rest], cluster[rest], partitioner)
+    if rest_side is None:
+        return None
     side = np.zeros(n, dtype=np.int8)
-    side[rest] = _cut(graph.subgraph(rest), weight[rest], cluster[rest], partitioner)
-    # A hub goes where most of its neighbours' neighbours are.
-    for voters in (~is_divided, hubs & is_divided):
-        side[voters] = (2 * graph.count_marked(side, 0, n).astype(np.int64) > graph.degrees)[voters]
+    side[rest] = rest_side
+    if (hubs & is_divided).any():
+        _place_hubs(graph, shared, weight, np.flatnonzero(hubs & is_divided), side)
     return side
 
 
-def _cut(graph: Graph, weight: Array, cluster: Array, partitioner: str) -> Array:
-    """(n,) int8: sides for the vertices of positive weight."""
+def _place_hubs(graph: Graph, shared: slice, weight: Array, hubs: Array, side: Array) -> None:
+    """Move each of the `hubs` from side 0 to where most of its neighbours are, as far as balance allows."""
+    side[shared] = graph.count_marked(side, shared) > graph.degrees[shared] // 2
+    leaning = graph.count_marked(side, slice(0, graph.n_vertices))[hubs] / graph.degrees[hubs]
+    line = hubs[np.argsort(-leaning, kind="stable")]
+    share_after = (weight @ side + np.cumsum(weight[line])) / weight.sum()
+    fewest, most = np.searchsorted(share_after, [1 - _SIDE_SHARE, _SIDE_SHARE])
+    side[line[: np.clip(np.count_nonzero(leaning > 0.5), fewest, most)]] = 1
+
+
+def _cut(graph: Graph, shared: slice, weight: Array, cluster: Array, partitioner: str) -> Array | None:
     label = compact(cluster)
     if label.max() < _FEWEST_CLUSTERS:
         label = np.arange(graph.n_vertices, dtype=np.int32)
-    coarse_side = _bisect_components(graph.contract(label), sum_by(label, weight), partitioner)
-    side = coarse_side.view(np.int8)[label]
-    _smooth(graph, weight, side)
-    return side
+    side = _bisect_components(graph.contract(label), sum_by(label, weight), partitioner)[label]
+    n_separator = _smooth(graph, shared, weight, side)
+    return None if 0 < n_separator == np.count_nonzero(graph.degrees[shared]) else side
 
 
 def _bisect_components(graph: Graph, weight: Array, partitioner: str) -> Array:
-    """(n,) bool: deal out whole components, after cutting the heaviest in two if balance needs that."""
+    """(n,) int8: deal out whole components, after cutting the heaviest in two if balance needs that."""
     piece = graph.components()
     if not piece.any():
-        return bisect(graph, np.maximum(weight, 1), partitioner)
+        return bisect(graph, np.maximum(weight, 1), partitioner).view(np.int8)
     piece_weight = sum_by(piece, weight)
-    if piece_weight.max() > _FREE_SPLIT_SHARE * piece_weight.sum():
+    if not _is_free_split(piece_weight):
         inside = piece == piece_weight.argmax()
         heaviest = graph.contract(np.where(inside, np.cumsum(inside) - 1, -1).astype(np.int32))
         moved = bisect(heaviest, np.maximum(weight[inside], 1), partitioner)
         piece[np.flatnonzero(inside)[moved]] = len(piece_weight)
         piece_weight = sum_by(piece, weight)
+    return _deal(piece_weight)[piece]
+
+
+def _is_free_split(piece_weight: Array) -> bool:
+    return bool(piece_weight.max() <= _FREE_SPLIT_SHARE * piece_weight.sum())
+
+
+def _deal(piece_weight: Array) -> Array:
+    """int8 sides of about equal weight for two pieces or more."""
     # With the two heaviest pieces at the ends of the line, a light one straddles its middle.
     line = np.roll(np.argsort(piece_weight, kind="stable"), 1)
     ends = np.cumsum(piece_weight[line])
-    side = np.zeros(len(line), dtype=bool)
-    side[line[np.abs(2 * ends[:-1] - ends[-1]).argmin() + 1 :]] = True
-    return side[piece]
+    side = np.zeros(len(line), dtype=np.int8)
+    side[line[np.abs(2 * ends[:-1] - ends[-1]).argmin() + 1 :]] = 1
+    return side
 
 
-def _smooth(graph: Graph, weight: Array, side: Array) -> None:
-    """Change `side` in place by moves that shrink the separator and keep the balance."""
+def _smooth(graph: Graph, shared: slice, weight: Array, side: Array) -> int:
+    """Shrink the separator by moves that keep the balance, changing `side` in place; returns its size."""
     n = graph.n_vertices
     counts = np.empty((2, n), dtype=np.int32)
-    counts[1] = graph.count_marked(side, 0, n)
-    counts[0] = graph.degrees - counts[1]
+    counts[1, shared] = graph.count_marked(side, shared)
+    counts[0, shared] = graph.degrees[shared] - counts[1, shared]
     total, second = weight.sum(), weight @ side
     room = int(_SIDE_SHARE * total) - np.array([total - second, second])
     gain, moves = np.empty((2, n), dtype=np.int32)
     for _ in range(_PASSES):
-        separator = np.flatnonzero((counts[0] > 0) & (counts[1] > 0) & (weight == 0))
+        separator = shared.start + np.flatnonzero(np.logical_and(*counts[:, shared]))
         queue = np.empty((2, n + 2 * graph.degrees.max() + 1), dtype=np.int32)
         queue[:] = np.arange(queue.shape[1], dtype=np.int32)
         scratch = gain, np.zeros(n, dtype=np.int8), queue, moves
@@ -105,5 +133,6 @@ def _smooth(graph: Graph, weight: Array, side: Array) -> None:
         gained = shrink_separator(
             graph.offsets, graph.neighbours, weight, separator, side, counts, room, patience, *scratch
         )
-        if gained * 50 <= len(separator):
+        if gained <= _WORTHWHILE * len(separator):
             break
+    return len(separator) - gained
