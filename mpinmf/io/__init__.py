@@ -1,0 +1,1 @@
+"""Matrices from files and generators, and the result file."""

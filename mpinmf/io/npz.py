@@ -1,0 +1,40 @@
+"""NumPy's .npz archives: a scipy sparse matrix, or plain arrays."""
+
+import math
+import zipfile
+from pathlib import Path
+
+from numpy.lib.format import read_array
+from scipy.sparse import load_npz
+
+from mpinmf.canonical import NUMERIC_KINDS
+from mpinmf.errors import InputError
+from mpinmf.io.dataset import Dataset
+from mpinmf.io.npy import read_header
+from mpinmf.io.variables import choose_variable
+from mpinmf.memory import require_memory
+
+
+def read_npz(path: Path, variable: str | None) -> Dataset:
+    """Read what `scipy.sparse.save_npz` wrote, or one array of those that `numpy.savez` wrote."""
+    with zipfile.ZipFile(path) as archive:
+        shapes, n_bytes = {}, {}
+        for member in archive.namelist():
+            if member.endswith(".npy"):
+                name = member.removesuffix(".npy")
+                with archive.open(member) as file:
+                    shape, dtype = read_header(file)
+                n_bytes[name] = math.prod(shape) * dtype.itemsize
+                if dtype.kind in NUMERIC_KINDS:
+                    shapes[name] = shape
+
+        if n_bytes.keys() >= {"format", "shape", "data"}:
+            if variable is not None:
+                raise InputError("--variable does not apply: the file holds one sparse matrix.")
+            require_memory(sum(n_bytes.values()), "the sparse matrix")
+            return Dataset(load_npz(path), description="scipy sparse archive")
+
+        name = choose_variable(shapes, variable)
+        require_memory(n_bytes[name], f"the array {name}")
+        with archive.open(f"{name}.npy") as file:
+            return Dataset(read_array(file, allow_pickle=False), description=f"NumPy archive, array {name}")
