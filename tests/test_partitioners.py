@@ -146,6 +146,20 @@ def test_pymetis_may_load_before_parmetis():
 
 
 @needs_parmetis
+def test_pymetis_is_linked_before_parmetis_can_capture_its_calls():
+    import pymetis._internal
+
+    code = """
+import ctypes, os
+from mpinmf.multifrontal.partitioners import default_partitioner
+default_partitioner()
+ctypes.CDLL(sys.argv[1], mode=os.RTLD_NOLOAD)
+print("pymetis" in sys.modules)
+"""
+    assert run_python(code, pymetis._internal.__file__) == "False\n"
+
+
+@needs_parmetis
 def test_petsc_imported_first_never_passes_off_the_imitation():
     code = """
 from petsc4py import PETSc

@@ -3,8 +3,9 @@
 import ctypes
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ class Petsc:
         import petsc4py
         from mpi4py import MPI
 
+        _bind_pymetis()
         # PT-Scotch exports an imitation of ParMETIS's entry point, which conda-forge's PETSc links first.
         # Only a global symbol that is there when PETSc loads takes precedence over it.
         config = petsc4py.get_config()
@@ -93,6 +95,20 @@ def load_petsc(package: str) -> Petsc:
 @cache
 def _start() -> Petsc:
     return Petsc()
+
+
+def _bind_pymetis() -> None:
+    """Link pymetis's extension to its own METIS now, without importing it.
+
+    ParMETIS exports a copy of METIS, which would capture the calls of a pymetis loaded after it. PyPI's
+    pymetis has 64-bit integers where that copy has 32.
+    """
+    spec = PathFinder.find_spec("pymetis")
+    for folder in (spec and spec.submodule_search_locations) or []:
+        for path in Path(folder).glob(f"*{EXTENSION_SUFFIXES[-1]}"):
+            # A broken pymetis is reported to whoever asks for it, and is no reason to go without PETSc.
+            with suppress(OSError):
+                ctypes.CDLL(str(path))
 
 
 def _parmetis_entry(library: ctypes.CDLL) -> int | None:
