@@ -18,7 +18,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
-VECTOR_BYTES = int(os.environ.get("MPINMF_VECTOR_BYTES", 64 if "+avx512f" in _FEATURES else 32))
+VECTOR_BYTES = int(os.environ.get("MPINMF_VECTOR_BYTES", "64" if "+avx512f" in _FEATURES else "32"))
 
 _INT32 = ir.IntType(32)
 _with_literals = intrinsic(prefer_literal=True)
@@ -274,7 +274,7 @@ def transpose_square(_: Any, source: Any, source_stride: Any, target: Any, targe
         def row(base: Any, stride: Any, index: int) -> Any:
             return _address(builder, kind, builder.gep(base, [builder.mul(stride, stride.type(index))]))
 
-        rows = [builder.load(row(*values[:2], index), align=1) for index in range(size)]
+        rows = [builder.load(row(values[0], values[1], index), align=1) for index in range(size)]
         # Each pass exchanges one bit of the row index with that bit of the lane index.
         for bit in (1 << power for power in range(size.bit_length() - 1)):
             upper = [size + lane - bit if lane & bit else lane for lane in range(size)]
@@ -284,7 +284,7 @@ def transpose_square(_: Any, source: Any, source_stride: Any, target: Any, targe
                 for index in range(size)
             ]
         for index, vector in enumerate(rows):
-            builder.store(vector, row(*values[2:], index), align=1)
+            builder.store(vector, row(values[2], values[3], index), align=1)
 
     return types.none(source, types.int64, target, types.int64), generate
 
