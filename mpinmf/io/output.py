@@ -1,0 +1,82 @@
+"""Output files: refused before the work if they cannot be had, and then written whole or not at all."""
+
+import itertools
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from mpinmf.errors import InputError
+
+_drafts: set[Path] = set()
+
+
+def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
+    """Raise InputError unless `path` can be written. Not even `force` gives up one of the `inputs`."""
+    with _explained(path):
+        if path.exists():
+            if not path.is_file():
+                kind = "a folder" if path.is_dir() else "not an ordinary file"
+                raise InputError(f"{path}: this is {kind}; name a file for the output.")
+            # Unlike Path.exists, this takes a name too long to be a file, as a generator's spec may be.
+            if any(os.path.exists(source) and path.samefile(source) for source in inputs):  # noqa: PTH110
+                raise InputError(f"{path}: this is an input; choose another name for the output.")
+            if not force:
+                raise InputError(
+                    f"{path}: this file exists. Choose another name, or use --force (force=True)."
+                )
+            if not os.access(path, os.W_OK):
+                raise InputError(f"{path}: this file is read-only.")
+        folder = _target(path).parent
+        if not folder.is_dir():
+            raise InputError(f"{path}: there is no folder {folder}.")
+        # Permission bits do not tell of a read-only mount or a full disk.
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(b"\0")
+
+
+def unused_name(path: Path) -> Path:
+    """`path`, or if that is taken the first free one of `name-2.h5`, `name-3.h5` and so on."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], numbered) if not os.path.lexists(name))
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[BinaryIO]:
+    """A new file beside `path`, which takes its place if the block succeeds and is removed if not."""
+    with _explained(path):
+        target = _target(path)
+        draft = target.with_name(f".mpinmf-{uuid.uuid4().hex}.draft")
+        _drafts.add(draft)
+        try:
+            with draft.open("x+b") as stream:
+                yield stream
+                # Otherwise a crash of the machine can keep the rename but lose the contents.
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+            _drafts.remove(draft)
+
+
+def discard_drafts() -> None:
+    """For a process that is about to end without unwinding."""
+    for draft in list(_drafts):
+        draft.unlink(missing_ok=True)
+
+
+def _target(path: Path) -> Path:
+    """A symbolic link stays, and the file that it names is replaced."""
+    return Path(os.path.realpath(path))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from error
