@@ -274,6 +274,15 @@ def test_newton_steps_on_the_free_variables():
         assert_allclose(result, armijo(x, gram, c, direction), atol=1e-12)
 
 
+def test_newton_does_not_stall_on_a_singular_matrix_with_a_penalty():
+    random = np.random.default_rng(0)
+    other = random.random((30, 128))
+    cross = random.random((9, 30)) @ other
+    problem = Problem(random.random((9, 128)) / 256, other.T @ other, cross - cross.mean() / 10)
+    lowest = problem.objective(updated("anls", problem))
+    assert_allclose(problem.objective(updated("newton", problem, times=50)), lowest, rtol=1e-6)
+
+
 def test_nenmf_takes_optimal_gradient_steps():
     problem = least_squares(11)[0].scaled()
     x, gram, cross = problem

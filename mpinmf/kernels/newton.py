@@ -14,6 +14,9 @@ from mpinmf.kernels.simd import at
 
 _SUFFICIENT = 0.01
 _HALVINGS = 60
+# With an L1 penalty the objective slopes where a singular matrix has no curvature. An undamped step
+# would point almost wholly that way, and the search could take next to none of it.
+_DAMPING = 0.01
 
 
 @helper
@@ -65,4 +68,4 @@ def _newton(system: System, x: Any, c: Any, spare: Any, steps: int) -> None:
             return
 
 
-newton_steps = row_driver(_newton)
+newton_steps = row_driver(_newton, _DAMPING)

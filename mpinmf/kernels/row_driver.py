@@ -24,11 +24,12 @@ ROUNDING = 2.0**-46
 """A gradient entry below this share of its terms counts as zero."""
 
 
-def row_driver(method: Any) -> Callable[..., None]:
+def row_driver(method: Any, damping: float = 0.0) -> Callable[..., None]:
     """Thread the helper `method(system, x, c, spare, steps)`, which improves x in place.
 
     `spare` has room for four vectors. The result is called as `run(factor, gram, cross, steps,
     order)`, with arrays as in `Rule.update`; `order` is the sequence in which to take the rows.
+    `damping` is added to the ridge where the Gram matrix is singular.
     """
 
     def rows(
@@ -79,7 +80,9 @@ def row_driver(method: Any) -> Callable[..., None]:
     def run(factor: Array, gram: Array, cross: Array, steps: int = 1, order: Array | None = None) -> None:
         m, k = factor.shape
         unit, norms = unit_diagonal(gram)
-        ridge = max(0.0, least_trusted_eigenvalue(factor.dtype) - float(np.linalg.eigvalsh(unit)[0]))
+        least = least_trusted_eigenvalue(factor.dtype)
+        shortfall = max(0.0, least - float(np.linalg.eigvalsh(unit)[0]))
+        ridge = shortfall + damping * min(1.0, 2 * shortfall / least)
         np.fill_diagonal(unit, 1 + ridge)
         order = np.arange(m) if order is None else order
         both = np.concatenate([norms, 1 / norms])
