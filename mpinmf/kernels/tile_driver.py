@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.kernels.buffers import CACHE_LINE
 from mpinmf.kernels.jit import helper, inlined, share, threaded
 from mpinmf.kernels.simd import (
+    VECTOR_BYTES,
     at,
     lanes,
     load,
     maximum,
     multiply_add,
     pointer,
+    prefetch,
     scratch_start,
     store,
     where_less,
@@ -100,6 +103,7 @@ def tile_driver(method: Any) -> Callable[..., None]:
     ) -> None:
         m, k = factor.shape
         height = TILE_VECTORS * lanes(pointer(factor))
+        line = CACHE_LINE * lanes(pointer(factor)) // VECTOR_BYTES
         size = height * 4 * len(matrix)
         scratch = np.zeros(5 * size + 16, factor.dtype)
         x = scratch_start(pointer(scratch))
@@ -115,6 +119,10 @@ def tile_driver(method: Any) -> Callable[..., None]:
                 _read(at(pointer(state), top * k), count, k, tiles.state)
             peak = zeros(x, TILE_VECTORS)
             for j in range(k):
+                # Asks for the next tile, a little at a time, so that it arrives during the arithmetic.
+                for i in range(0, height, line):
+                    prefetch(at(pointer(factor), (top + height) * k + j * height + i))
+                    prefetch(at(pointer(cross), (top + height) * k + j * height + i))
                 scaled = get(c, j) * inverse[j]
                 peak = maximum(peak, scaled)
                 put(c, j, scaled)
