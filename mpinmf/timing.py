@@ -23,6 +23,7 @@ class Ledger:
         self.seconds: dict[str, float] = defaultdict(float)
         self.bytes_sent: dict[str, float] = defaultdict(float)
         self.phase = "other"
+        self.undivided = False
         self._since = perf_counter()
 
     def switch(self, name: str) -> str:
@@ -49,17 +50,26 @@ def keep_ledger() -> Iterator[Ledger]:
 
 
 class phase:  # noqa: N801 - used like a function, and a class is cheaper than a generator
-    """Book the time of a `with` block, and the bytes that it sends, under a name."""
+    """Book the time of a `with` block, and the bytes that it sends, under a name.
 
-    __slots__ = ("_name", "_outer")
+    A `whole` phase also takes what the phases within it would, except for compiling.
+    """
 
-    def __init__(self, name: str, bytes_sent: float = 0) -> None:
-        self._name = name
+    __slots__ = ("_ledger", "_name", "_outer", "_whole")
+
+    def __init__(self, name: str, bytes_sent: float = 0, *, whole: bool = False) -> None:
+        self._ledger = ledger = _ledger.get()
+        absorbed = ledger.undivided and name != "compile"
+        self._name, self._whole = None if absorbed else name, whole and not absorbed
         if bytes_sent:
-            _ledger.get().bytes_sent[name] += bytes_sent
+            ledger.bytes_sent[self._name or ledger.phase] += bytes_sent
 
     def __enter__(self) -> None:
-        self._outer = _ledger.get().switch(self._name)
+        if self._name:
+            self._outer = self._ledger.switch(self._name)
+            self._ledger.undivided |= self._whole
 
     def __exit__(self, *_: object) -> None:
-        _ledger.get().switch(self._outer)
+        if self._name:
+            self._ledger.switch(self._outer)
+            self._ledger.undivided &= not self._whole

@@ -30,6 +30,7 @@ class Prepared:
 
     matrix: DenseOrSparse
     notes: list[str]
+    largest: float
 
 
 def prepare(
@@ -39,11 +40,13 @@ def prepare(
     dtype: str | None = None,
     row_names: Sequence[str] | None = None,
     column_names: Sequence[str] | None = None,
+    minimum: float = 0.0,
 ) -> Prepared:
     """Check an m x n array-like or scipy sparse matrix, and copy it only if it needs a change.
 
     `negatives` is one of NEGATIVES. `dtype` is one of DTYPES; by default float32 stays and all else becomes
-    float64. The names serve to say where a bad entry is. Raises InputError.
+    float64. The names serve to say where a bad entry is. For a part of a matrix, `minimum` is the least
+    entry of the whole, which `shift-nonzeros` needs. Raises InputError.
     """
     if negatives not in NEGATIVES:
         raise InputError(f"--negatives must be one of {', '.join(NEGATIVES)}, not {negatives!r}.")
@@ -55,6 +58,7 @@ def prepare(
 
     entries = _Entries(A, row_names, column_names)
     low, high = entries.finite_range()
+    low = minimum if minimum < low and minimum < 0 else low
     if low < 0 and negatives == "error":
         raise InputError(
             f"the matrix has {entries.describe('negative', lambda x: x < 0)}. NMF needs non-negative data: "
@@ -69,10 +73,17 @@ def prepare(
         _check_magnitude(low, high, negatives, values.dtype, target)
         values, notes = _convert(values, low, negatives, target)
 
+    largest = float(values.max(initial=0)) if low < 0 else float(high)
     if not sparse:
-        return Prepared(values.reshape(A.shape, order=entries.order), notes)
+        return Prepared(values.reshape(A.shape, order=entries.order), notes, largest)
     may_hold_zeros = low <= 0 or bool(notes)
-    return Prepared(_with_values(A, values, drop_zeros=may_hold_zeros and not values.all()), notes)
+    return Prepared(_with_values(A, values, drop_zeros=may_hold_zeros and not values.all()), notes, largest)
+
+
+def least_entry(matrix: Any) -> float:
+    """The least entry of anything that `prepare` takes, or 0 if that is less."""
+    A = canonical_csr(matrix, keep_float32=False) if issparse(matrix) else _contiguous(matrix)
+    return min(0.0, float(_Entries(A, None, None).finite_range()[0]))
 
 
 def _contiguous(matrix: Any) -> Array:

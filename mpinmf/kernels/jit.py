@@ -15,22 +15,14 @@ from mpinmf.kernels.cache import KernelCache
 _WORK_PER_THREAD = 100_000
 
 _threads = ContextVar("threads", default=1)
-_forked = False
-
-
-def _mark_forked() -> None:
-    """OpenMP's threads do not survive a fork, so a forked child keeps to one."""
-    global _forked
-    _forked = True
-
-
-os.register_at_fork(after_in_child=_mark_forked)
+_importing_process = os.getpid()
 
 
 @contextmanager
 def kernel_threads(count: int) -> Iterator[int]:
     """Let `threaded` kernels use up to `count` threads; yields how many they can have."""
-    count = 1 if _forked else min(count, numba.config.NUMBA_NUM_THREADS)
+    # OpenMP's threads do not survive a fork, so a forked child keeps to one.
+    count = min(count, numba.config.NUMBA_NUM_THREADS) if os.getpid() == _importing_process else 1
     token = _threads.set(count)
     try:
         yield count

@@ -1,0 +1,117 @@
+"""From the ranks' pieces of a solution to a `Result`."""
+
+import math
+import uuid
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.job import Job
+from mpinmf.parallel.rows import even_bounds, move_rows
+from mpinmf.parallel.team import Team
+from mpinmf.result import Result
+from mpinmf.solvers.ranking import descending
+from mpinmf.solvers.solve import Solution
+from mpinmf.timing import Ledger, Spread, phase
+from mpinmf.versions import loaded_versions
+
+GATHERS = ("all", "root", "none")
+
+
+def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **facts: Any) -> Result:
+    """Sort the components, restore the units and bring the factors to where `gather` says. Communicates.
+
+    For "none", W follows `given_bounds`, unless the root was given every row. `facts` go into the result.
+    """
+    team, problem, fixed = job.team, job.problem, job.settings.penalties.fixed
+    m, n = problem.shape
+    order = np.concatenate((np.arange(fixed), fixed + descending(solution.weights[fixed:])))
+    if gather == "none":
+        bounds = (
+            even_bounds(m, team.size) if given_bounds[1] == m else given_bounds,
+            even_bounds(n, team.size),
+        )
+    else:
+        bounds = (np.array([0] + [m] * team.size), np.array([0] + [n] * team.size))
+    about = problem.about
+    with phase("gather"):
+        W, H_t = (
+            _deliver(team, _arranged(factor, order, unit), held, side)
+            for factor, unit, held, side in zip(
+                (solution.W, solution.H_t), job.units, (solution.rows, solution.columns), bounds, strict=True
+            )
+        )
+        H = np.ascontiguousarray(H_t.T) if isinstance(H_t, np.ndarray) else H_t.T.tocsr()
+        rows, columns = (range(side[team.rank], side[team.rank + 1]) for side in bounds)
+        if gather == "all":
+            W, H, rows, columns = team.broadcast((W, H, rows, columns))
+        if gather != "root":
+            about = team.broadcast(about)
+
+    squared_error = solution.squared_error / solution.squared_norm if solution.squared_norm else 0.0
+    return Result(
+        factors=(W, H),
+        shape=(m, n),
+        rows=rows,
+        columns=columns,
+        weights=solution.weights[order] * problem.unit,
+        relative_error=math.sqrt(max(0.0, squared_error)),
+        converged=solution.converged,
+        history=solution.history,
+        options=job.options.recorded() | {"dtype": problem.dtype.name, "fixed_components": fixed},
+        ranks=team.size,
+        notes=problem.notes + _notes(job, solution),
+        row_names=about.row_names and about.row_names[rows.start : rows.stop],
+        column_names=about.column_names and about.column_names[columns.start : columns.stop],
+        versions=loaded_versions(),
+        description=about.description,
+        nnz=problem.stored if problem.is_sparse else None,
+        run_id=team.broadcast(uuid.uuid4().hex),
+        **facts,
+    )
+
+
+def book(result: Result, team: Team, ledger: Ledger) -> None:
+    """Put every rank's ledger, as it stands, into the result. Communicates."""
+    ledger.switch(ledger.phase)
+    seconds, sent = zip(*team.allgather((dict(ledger.seconds), dict(ledger.bytes_sent))), strict=True)
+    result.timings, result.bytes_sent = _spreads(seconds), _spreads(sent)
+
+
+def _spreads(by_rank: tuple[dict[str, float], ...]) -> dict[str, Spread]:
+    names = dict.fromkeys(name for figures in by_rank for name in figures)
+    columns = {name: [float(figures.get(name, 0)) for figures in by_rank] for name in names}
+    return {
+        name: Spread(min(values), sum(values) / len(values), max(values)) for name, values in columns.items()
+    }
+
+
+def _arranged(factor: DenseOrSparse, order: Array, unit: float) -> DenseOrSparse:
+    if isinstance(factor, np.ndarray):
+        factor = factor.take(order, axis=1)
+    else:
+        place = np.argsort(order).astype(factor.indices.dtype)
+        factor = csr_array((factor.data.copy(), place[factor.indices], factor.indptr.copy()), factor.shape)
+        factor.sort_indices()
+    return factor if unit == 1 else factor * unit
+
+
+def _deliver(team: Team, factor: DenseOrSparse, held: Array, bounds: Array) -> DenseOrSparse:
+    if team.size == 1 and isinstance(factor, np.ndarray):
+        return factor
+    return move_rows(team, factor, held, lambda rank: np.arange(bounds[rank], bounds[rank + 1]))
+
+
+def _notes(job: Job, solution: Solution) -> list[str]:
+    k, empty = len(solution.weights), np.count_nonzero(solution.weights == 0)
+    if not empty:
+        return []
+    if not solution.squared_norm:
+        return ["the matrix is all zeros, and so are the factors"]
+    if not job.settings.penalties:
+        return [f"{empty} of the {k} components stayed empty"]
+    return [
+        f"the penalties left {'all' if empty == k else empty} of the {k} components empty; weaker ones keep more"
+    ]

@@ -1,0 +1,88 @@
+"""The global method: dense factors for the whole matrix, on a 2D grid of the ranks."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from mpinmf.arrays import Array
+from mpinmf.errors import InputError
+from mpinmf.job import Job, Pair
+from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.parallel.grid import distribute
+from mpinmf.parallel.layout import choose_grid
+from mpinmf.parallel.rows import scatter_rows
+from mpinmf.parallel.team import Team
+from mpinmf.solvers.matrix import Matrix
+from mpinmf.solvers.solve import Solution, solve
+from mpinmf.solvers.start import STARTS, stream_key
+from mpinmf.timing import phase
+
+
+def grid_for(job: Job) -> tuple[int, int]:
+    """The grid that was asked for, or the one with the least traffic."""
+    grid, ranks = job.options.grid, job.team.size
+    if grid is not None and grid[0] * grid[1] != ranks:
+        raise InputError(
+            f"--grid {grid[0]}x{grid[1]} needs {grid[0] * grid[1]} ranks, but there are {ranks}."
+        )
+    return grid or choose_grid(*job.problem.shape, ranks)
+
+
+def solve_globally(job: Job, stage: str = "global") -> Solution:
+    """Communicates. The job's matrix and start are given away, so that no rank keeps them whole."""
+    grid = grid_for(job)
+    _require_memory(job, grid)
+    matrix = distribute(job.team, job.problem.take_piece(), job.problem.bounds, grid)
+    with phase("start"):
+        W, H_t = _start(job, matrix)
+    return solve(matrix, W, H_t, job.settings, job.watch, stage)
+
+
+def _start(job: Job, matrix: Matrix) -> Pair:
+    team, k, name = job.team, job.options.k, job.options.named_start
+    columns = matrix.T.rows
+    given = team.broadcast(job.start is not None)
+    if given:
+        (W, H_t), job.start = job.start or (None, None), None
+        W, H_t = _from_root(team, W, matrix.rows, matrix), _from_root(team, H_t, columns, matrix)
+    else:
+        assert name is not None
+        W, H_t = STARTS["random" if name == "auto" else name](matrix, k, stream_key(job.options.seed))
+    if n_fixed := job.settings.penalties.fixed:
+        known = _from_root(team, job.fixed, columns, matrix)
+        if not given:
+            # Keep each term of W H as large as it was drawn.
+            drawn, actual = (
+                matrix.total(part.sum(axis=0, dtype=float)) for part in (H_t[:, :n_fixed], known)
+            )
+            W[:, :n_fixed] *= np.divide(drawn, actual, out=np.zeros(n_fixed), where=actual > 0)
+        H_t[:, :n_fixed] = known
+    return W, H_t
+
+
+def _from_root(team: Team, whole: Any, own: Array, matrix: Matrix) -> Array:
+    """This rank's rows of a tall array that the root has, as a new dense factor."""
+    rows = scatter_rows(team, whole, own)
+    return aligned_copy(rows.toarray() if issparse(rows) else rows, matrix.dtype)
+
+
+def dense_factors_fit(job: Job) -> bool:
+    """Communicates."""
+    try:
+        _require_memory(job, choose_grid(*job.problem.shape, job.team.size))
+    except InputError:
+        return False
+    return True
+
+
+def _require_memory(job: Job, grid: tuple[int, int]) -> None:
+    problem, k, ranks = job.problem, job.options.k, job.team.size
+    (m, n), size = problem.shape, problem.dtype.itemsize
+    # Each factor, its cross product, and its unextrapolated and best copies; then the grid's blocks.
+    rows = 4 * (m + n) / ranks + (m / grid[0] if grid[1] > 1 else 0) + (n / grid[1] if grid[0] > 1 else 0)
+    copies = (ranks > 1) + problem.is_sparse
+    need = rows * k * size + 5 * 8 * k * k + copies * problem.stored * (size + 4 * problem.is_sparse) / ranks
+    advice = "Use more ranks on more nodes, a smaller k or --dtype float32"
+    advice += "; sparse data can also try --method multifrontal." if problem.is_sparse else "."
+    job.require_memory(need, f"solving a {m} x {n} matrix with dense factors at k = {k}", advice)

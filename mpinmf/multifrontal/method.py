@@ -1,0 +1,74 @@
+"""Multifrontal NMF (Sao and Kannan): dissect on the root, solve the leaves, and refine."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mpinmf.arrays import DenseOrSparse, Sparse
+from mpinmf.errors import InputError
+from mpinmf.job import Job
+from mpinmf.multifrontal.choice import choose_height
+from mpinmf.multifrontal.dissect import dissect
+from mpinmf.multifrontal.leaves import solve_leaves
+from mpinmf.multifrontal.refine import refine
+from mpinmf.multifrontal.tree import Tree
+from mpinmf.options import Options
+from mpinmf.solvers.loop import joined_histories
+from mpinmf.solvers.solve import Solution
+from mpinmf.timing import phase
+
+# Leaves that refinement will go on from need not be polished.
+_ROUGH_TOL = float(os.environ.get("ROUGH", 3e-3))
+
+
+def dissect_as_asked(A: DenseOrSparse, options: Options) -> Tree:
+    """The tree for these options. It never has more leaves than k."""
+    pattern: Sparse = csr_array(A) if isinstance(A, np.ndarray) else A
+    height = choose_height(pattern, options.k) if options.height is None else options.height
+    with phase("dissect"):
+        return dissect(
+            pattern,
+            height=height,
+            max_leaves=options.k,
+            ordering=options.ordering,
+            partitioner=options.partitioner,
+        )
+
+
+def solve_multifrontal(job: Job) -> tuple[Solution, Tree]:
+    """Communicates. The root comes to hold all of A."""
+    team, problem, options, settings = job.team, job.problem, job.options, job.settings
+    from_leaves = options.named_start is not None
+    if options.fixed_h is not None:
+        raise InputError("--fixed-h needs --method global, since a known component belongs to no one leaf.")
+    if not from_leaves and options.refine == 0:
+        raise InputError(
+            "a given start takes the place of the leaves, so --refine 0 would leave nothing to do."
+        )
+    problem.move_to_root(team)
+    if not problem.is_sparse:
+        problem.piece = csr_array(problem.piece)
+        problem.stored = team.broadcast(problem.piece.nnz)
+    tree = team.on_root(lambda: dissect_as_asked(problem.piece, options))
+    with phase("broadcast"):
+        tree = team.broadcast(tree)
+
+    max_iter, tol = (
+        (settings.max_iter, settings.tol) if options.refine == "auto" else (int(options.refine), 0.0)
+    )
+    if not from_leaves and problem.stored:
+        return refine(job, tree, max_iter, tol), tree
+    rough = options.refine == "auto" and settings.tol > 0
+    leaves = solve_leaves(
+        job, tree, settings._replace(tol=max(settings.tol, _ROUGH_TOL)) if rough else settings
+    )
+    if not max_iter or not problem.stored:
+        return leaves, tree
+    if team.any(job.watch.halted):
+        return replace(leaves, converged=False), tree
+    job.start, history = (leaves.W, leaves.H_t) if team.is_root else None, leaves.history
+    del leaves
+    refined = refine(job, tree, max_iter, tol)
+    return replace(refined, history=joined_histories(history, refined.history)), tree

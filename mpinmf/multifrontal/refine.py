@@ -1,0 +1,127 @@
+"""The step that the paper lacks: improving the leaves' factors on the whole matrix."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.global_method import dense_factors_fit, solve_globally
+from mpinmf.job import Job
+from mpinmf.kernels.csr import as_csr
+from mpinmf.kernels.residual import precise_squared_error
+from mpinmf.multifrontal.sparse_factors import SparseFactors
+from mpinmf.multifrontal.tree import Tree
+from mpinmf.parallel.rows import move_rows, scatter_rows
+from mpinmf.parallel.split import SplitMatrix, split_rows
+from mpinmf.solvers.dense_factors import iteration_seconds
+from mpinmf.solvers.loop import Run, iterate, joined_histories
+from mpinmf.solvers.matrix import CANCELLATION_LIMIT
+from mpinmf.solvers.solve import Solution
+from mpinmf.timing import phase
+
+# Spreading the matrix anew is not worth it unless dense factors are clearly faster.
+_HANDOVER_RATIO = 1.3
+
+
+def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
+    """Run HALS from the job's start, with sparse factors for as long as that is faster. Communicates."""
+    team, problem, settings = job.team, job.problem, job.settings
+    (m, n), k = problem.shape, job.options.k
+    with phase("distribute"):
+        matrix = _split_along(job, tree)
+    (W, H_t), job.start = job.start or (None, None), None
+    with phase("distribute"):
+        start = (
+            csr_array(scatter_rows(team, W, matrix.rows)),
+            csr_array(scatter_rows(team, H_t, matrix.T.rows)),
+        )
+    del W, H_t
+    dense_seconds = (
+        _HANDOVER_RATIO * iteration_seconds(m + n, problem.stored, k) if dense_factors_fit(job) else inf
+    )
+    factors = SparseFactors(
+        matrix, start, (m, n, problem.stored), settings.accelerate, settings.penalties, dense_seconds
+    )
+    del start
+    run = iterate(factors, max_iter, tol, job.watch, "refine")
+    with phase("finish"):
+        solution = _finish(job, matrix, factors, run)
+    remaining = max_iter - len(run.history)
+    if run.converged or not remaining or not factors.gives_up() or team.any(job.watch.halted):
+        return solution
+
+    pair = _on_root(job, solution)
+    job.start = (pair[0], pair[1]) if team.is_root else None
+    job.settings = settings._replace(solver="hals", max_iter=remaining, tol=tol)
+    problem.notes.append(
+        f"the factors filled in, so refinement went on with dense ones after iteration {len(run.history)}"
+    )
+    del matrix, factors, solution, pair
+    dense = solve_globally(job, "refine")
+    return replace(dense, history=joined_histories(run.history, dense.history))
+
+
+def _split_along(job: Job, tree: Tree) -> SplitMatrix:
+    """Rows stay with the rest of their leaf, and ranks get neighbouring leaves; under row dissection, columns."""
+    by_columns = tree.ordering == "row"
+    A = orders = None
+    if job.start is not None:
+        A = job.problem.piece
+        orders = _alike_together(job.start[0], tree.row_node), _alike_together(job.start[1], tree.column_node)
+        if by_columns:
+            A, orders = A.T.tocsr(), orders[::-1]
+    matrix = split_rows(job.team, A, orders)
+    return matrix.T if by_columns else matrix
+
+
+def _alike_together(factor: DenseOrSparse, nodes: Array) -> Array:
+    """A factor's rows by tree node, and then by their largest component, as the sparse kernel likes them."""
+    indptr, indices, values = as_csr(csr_array(factor))
+    counts = np.diff(indptr)
+    filled = np.flatnonzero(counts)
+    largest = np.flatnonzero(values == np.repeat(np.maximum.reduceat(values, indptr[filled]), counts[filled]))
+    leading = np.zeros(len(nodes), np.int64)
+    leading[np.repeat(filled, counts[filled])[largest]] = indices[largest]
+    return np.argsort(nodes * factor.shape[1] + leading, kind="stable")
+
+
+def _finish(job: Job, matrix: SplitMatrix, factors: SparseFactors, run: Run) -> Solution:
+    k, dtype = job.options.k, job.problem.dtype
+    best = factors.best
+    norms = np.sqrt(matrix.total(np.array([np.bincount(X.indices, X.data**2, k) for X in best], float)))
+    W, H_t = (
+        csr_array(
+            ((X.data * scale[X.indices]).astype(dtype, copy=False), X.indices.copy(), X.indptr), X.shape
+        )
+        for X, scale in zip(best, job.settings.penalties.normalisers(*norms), strict=True)
+    )
+    W.eliminate_zeros()
+    H_t.eliminate_zeros()
+    squared_error = run.fit.squared_error * factors.squared_norm
+    solution = Solution(
+        W,
+        H_t,
+        matrix.rows,
+        matrix.T.rows,
+        norms[0] * norms[1],
+        factors.squared_norm,
+        squared_error,
+        run.converged,
+        run.history,
+    )
+    if run.fit.squared_error > CANCELLATION_LIMIT:
+        return solution
+    W, H_t = _on_root(job, solution)
+    precise = job.team.on_root(lambda: precise_squared_error(job.problem.piece, W, H_t))
+    return replace(solution, squared_error=job.team.broadcast(precise))
+
+
+def _on_root(job: Job, solution: Solution) -> list[Sparse]:
+    sides = zip((solution.W, solution.H_t), (solution.rows, solution.columns), job.problem.shape, strict=True)
+    with phase("gather"):
+        return [
+            move_rows(job.team, X, held, lambda rank, n=n: np.arange(0 if rank else n))
+            for X, held, n in sides
+        ]

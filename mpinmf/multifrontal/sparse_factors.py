@@ -1,0 +1,169 @@
+"""HALS on the whole problem, with both factors and their Gram matrices kept sparse."""
+
+from math import inf
+
+import numpy as np
+
+from mpinmf.arrays import Array, Sparse
+from mpinmf.kernels.csr import as_csr, as_scipy
+from mpinmf.kernels.sparse_hals import SparseFactor, Update, update_sparse
+from mpinmf.multifrontal.moves import move_components
+from mpinmf.parallel.split import SplitMatrix
+from mpinmf.solvers.dense_factors import NOISE, product_cost, vanishing
+from mpinmf.solvers.loop import Fit, Iterate
+from mpinmf.solvers.penalties import Moments, Penalties, Shift
+from mpinmf.solvers.rules.hals import Hals
+from mpinmf.timing import phase
+
+# HALS leaves tails that shrink geometrically away from a component and never reach zero. They would
+# fill the factors, so entries end where they are lost in the rounding of their component's norm.
+_NEGLIGIBLE = 1e-14
+_FIRST_MOVE = 3
+
+
+def sweep_terms(gram: Sparse, shift: Shift, norms: Array) -> Array:
+    """The `terms` of `update_sparse`, for a factor whose components have these norms."""
+    own = gram.diagonal()
+    whole = own + shift.diagonal + shift.coupling**2
+    inverse = np.divide(1, whole, out=np.zeros(len(own)), where=whole > vanishing(whole.dtype))
+    return np.column_stack((inverse, shift.linear, shift.coupling, own, _NEGLIGIBLE * norms))
+
+
+class _Side:
+    """One tall factor: W with the matrix A, or H^T with A^T."""
+
+    def __init__(self, matrix: SplitMatrix, start: Sparse, rule: Hals, penalties: Penalties) -> None:
+        self.matrix, self.penalties, self._rule, self.k = matrix, penalties, rule, start.shape[1]
+        self.replace(start)
+        self.best = self.factor
+
+    def replace(self, factor: Sparse) -> None:
+        indptr, indices, values = as_csr(factor, np.float64)
+        self.factor = SparseFactor(indptr, indices, values, values)
+        self._measure()
+
+    def update(self, other: "_Side", momentum: float) -> float:
+        """Returns this rank's part of <A, W H>."""
+        with phase("refine"):
+            update = self._sweep(other, self._rule.next_sweeps(), momentum)
+        self.factor = update.factor
+        self._measure()
+        return update.overlap
+
+    def explained(self, other: "_Side") -> Array:
+        """How much of each row's squared norm is fitted."""
+        return self._sweep(other, 0, 0.0).explained
+
+    def _sweep(self, other: "_Side", sweeps: int, momentum: float) -> Update:
+        gram, shift = other.moments.gram, self.penalties.shift(self.moments, other.moments)
+        terms = sweep_terms(gram, shift, np.sqrt(self.moments.gram.diagonal()))
+        operands = self.matrix.operands(other.factor.csr, self.k)
+        return update_sparse(self.factor, *operands, as_csr(gram), terms, sweeps, momentum)
+
+    def retreat(self) -> None:
+        self.factor = self.factor._replace(values=self.factor.unextrapolated)
+        self._measure()
+
+    def _measure(self) -> None:
+        factor, sums = self.factor, np.zeros(self.k)
+        if self.penalties.own.l1:
+            sums = self.matrix.total(np.bincount(factor.indices, factor.values, self.k) * 1.0, "allreduce")
+        self.moments = Moments(self.matrix.inner_products(factor.csr, factor.csr, (self.k, self.k)), sums)
+
+
+class SparseFactors(Iterate):
+    """It takes the steps of `DenseFactors` with the `Hals` rule, at the cost of the factors' non-zeros.
+
+    Once an iteration would take longer than `dense_seconds` it gives up, so that dense factors take over.
+    """
+
+    def __init__(
+        self,
+        matrix: SplitMatrix,
+        start: tuple[Sparse, Sparse],
+        size: tuple[int, int, int],
+        accelerate: bool,
+        penalties: Penalties,
+        dense_seconds: float = inf,
+    ) -> None:
+        (W, H_t), (m, n, stored), k = start, size, start[0].shape[1]
+        self.extrapolates, self.noise = accelerate, NOISE["float64"]
+        rules = (Hals(accelerate, product_cost(shape, stored, True, k)) for shape in ((m, n), (n, m)))
+        self._w = _Side(matrix, W, next(rules), penalties)
+        self._h = _Side(matrix.T, H_t, next(rules), penalties.swapped)
+        self._row_squares = matrix.row_squares()
+        self.squared_norm = float(matrix.total(np.array([self._row_squares.sum()]))[0])
+        self._size, self._dense_seconds, self._seconds = size, dense_seconds, 0.0
+        self._next_move, self._moved_at = _FIRST_MOVE, inf
+        self._objective = inf
+
+    @property
+    def best(self) -> tuple[Sparse, Sparse]:
+        """The pair that was last kept."""
+        return as_scipy(self._w.best.csr, self._w.k), as_scipy(self._h.best.csr, self._h.k)
+
+    def step(self, momentum: float) -> Fit:
+        w, h = self._w, self._h
+        w.update(h, momentum)
+        overlap = h.update(w, momentum)
+        overlap, *sizes = w.matrix.total(
+            np.array([overlap, len(w.factor.indices), len(h.factor.indices)]), "allreduce"
+        )
+        self._seconds = self._seconds_for(*sizes)
+        error = self.squared_norm - 2 * overlap + w.moments.gram.multiply(h.moments.gram).sum()
+        self._objective = float(error + 2 * w.penalties.value(w.moments, h.moments))
+        return Fit(self._objective / self.squared_norm, float(error) / self.squared_norm)
+
+    def retreat(self) -> None:
+        self._w.retreat()
+        self._h.retreat()
+
+    def keep(self) -> None:
+        self._w.best, self._h.best = self._w.factor, self._h.factor
+
+    def count_dead(self) -> int:
+        return np.count_nonzero(self._w.moments.gram.diagonal() * self._h.moments.gram.diagonal() == 0)
+
+    def revive(self) -> None:
+        self._move(0.0)
+
+    def rearrange(self, iteration: int, least_gain: float, settled: bool) -> bool:
+        """Moves are tried early on, again soon while they pay, ever more rarely otherwise, and at the end."""
+        if not self.extrapolates or (iteration < self._next_move and not settled):
+            return False
+        worthwhile = self._objective < self._moved_at - least_gain * self.squared_norm
+        moved = worthwhile and self._move(least_gain * self.squared_norm)
+        self._moved_at = self._objective
+        self._next_move = iteration + _FIRST_MOVE if moved else 4 * iteration
+        return moved
+
+    def gives_up(self) -> bool:
+        return self._seconds > self._dense_seconds
+
+    def on_any_rank(self, flag: bool) -> bool:
+        return self._w.matrix.team.any(flag)
+
+    def _seconds_for(self, in_w: float, in_h: float) -> float:
+        """As `iteration_seconds`, for factors with this many entries."""
+        m, n, stored = self._size
+        seconds = 0.0
+        for rows, entries, other in ((m, in_w, self._h), (n, in_h, self._w)):
+            neighbours = other.moments.gram.nnz / other.k
+            seconds += 1e-9 * (
+                entries / rows * (1.3 * stored + 1.5 * entries) + rows * (60 + 0.15 * neighbours**2)
+            )
+        return seconds
+
+    def _move(self, least_gain: float) -> bool:
+        w, h = self._w, self._h
+        with phase("move", whole=True):
+            factors = as_scipy(w.factor.csr, w.k), as_scipy(h.factor.csr, h.k)
+            residuals: Array = self._row_squares - w.explained(h)
+            residuals[residuals < 1e-12 * self._row_squares] = 0
+            moved = move_components(
+                w.matrix, factors, (w.moments, h.moments), w.penalties, residuals, least_gain
+            )
+            if moved is not None:
+                w.replace(moved[0])
+                h.replace(moved[1])
+        return moved is not None

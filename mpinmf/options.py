@@ -1,0 +1,156 @@
+"""The options of a factorization, declared once. The command line and the reference page derive from them."""
+
+import math
+import os
+import re
+from dataclasses import MISSING, Field, dataclass, field, fields
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
+
+from mpinmf.errors import InputError
+
+SOLVERS = ("hals", "mu", "als", "anls", "newton", "pg", "active-set", "admm", "nenmf")
+NAMED_STARTS = ("auto", "random", "nndsvd")
+
+
+def _option(group: str, default: Any, kind: type | tuple[str, ...], about: str, **extra: Any) -> Any:
+    """`kind` is a type or the choices. `extra` may give `least`, `metavar`, and a `word` allowed for a number."""
+    return field(default=default, metadata={"group": group, "kind": kind, "about": about, **extra})
+
+
+def flag(name: str) -> str:
+    """An option's name on the command line."""
+    return "-k" if name == "k" else "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Options:
+    """Checked on creation; a bad value raises InputError."""
+
+    k: int = _option("model", MISSING, int, "the number of components", least=1)
+    method: str = _option(
+        "model", "auto", ("auto", "global", "multifrontal"), "solve the matrix whole, or dissect it first"
+    )
+    solver: str = _option("model", "hals", SOLVERS, "the update rule")
+    init: Any = _option("model", "auto", object, "auto, random, nndsvd or a result file", metavar="START")
+    fixed_h: Any = _option(
+        "model", None, object, "known rows of H, which become its first components", metavar="FILE"
+    )
+    seed: int = _option("model", 0, int, "the seed of the start", least=0)
+    accelerate: bool = _option("model", True, bool, "inner sweeps and extrapolation")
+
+    variable: str | None = _option(
+        "input", None, str, "the matrix to take from a file of several", metavar="NAME"
+    )
+    negatives: str = _option(
+        "input", "error", ("error", "abs", "clip", "shift-nonzeros"), "what to do with negative entries"
+    )
+    dtype: str | None = _option(
+        "input", None, ("float64", "float32"), "the precision; float64 unless the input is float32"
+    )
+
+    max_iter: int = _option("stopping", 500, int, "the most iterations, of each leaf too", least=1)
+    tol: float = _option(
+        "stopping", 1e-5, float, "stop at this relative gain per iteration; 0 runs all iterations", least=0
+    )
+    time_limit: float | None = _option(
+        "stopping",
+        None,
+        float,
+        "stop after this long, with the best factors so far",
+        least=0,
+        metavar="SECONDS",
+    )
+
+    l1_w: float = _option("penalties", 0.0, float, "the weight of sum(W)", least=0)
+    l1_h: float = _option("penalties", 0.0, float, "the weight of sum(H)", least=0)
+    l2_w: float = _option("penalties", 0.0, float, "the weight of ||W||^2 / 2", least=0)
+    l2_h: float = _option("penalties", 0.0, float, "the weight of ||H||^2 / 2", least=0)
+    squared_l1_w: float = _option(
+        "penalties", 0.0, float, "the weight of half of W's squared row sums", least=0
+    )
+    squared_l1_h: float = _option(
+        "penalties", 0.0, float, "the weight of half of H's squared column sums", least=0
+    )
+
+    height: int | None = _option("multifrontal", None, int, "levels of dissection; chosen from k", least=0)
+    ordering: str = _option(
+        "multifrontal", "auto", ("auto", "column", "row", "alternating"), "what the separators are made of"
+    )
+    partitioner: str | None = _option(
+        "multifrontal", None, ("parmetis", "ptscotch", "metis"), "parmetis, or metis where PETSc is absent"
+    )
+    allocation: str = _option(
+        "multifrontal", "energy", ("energy", "equal"), "how k is shared among the leaves"
+    )
+    refine: int | str = _option(
+        "multifrontal", "auto", int, "iterations on the whole matrix after the leaves", least=0, word="auto"
+    )
+
+    grid: Any = _option("parallel", None, object, "the process grid; chosen for least traffic", metavar="RxC")
+    threads: int | None = _option(
+        "parallel", None, int, "threads per rank; at most its share of the cores", least=1
+    )
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is not option.default:
+                object.__setattr__(self, option.name, _checked(option, value))
+        object.__setattr__(self, "grid", _grid(self.grid))
+
+    @classmethod
+    def of(cls, **keywords: Any) -> "Options":
+        """As the constructor, but an unknown keyword is an InputError too."""
+        known = [option.name for option in fields(cls)]
+        for name in keywords.keys() - known:
+            guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, 1))
+            raise InputError(f"there is no option called {name}.{guess}")
+        return cls(**keywords)
+
+    @property
+    def named_start(self) -> str | None:
+        """`init`, unless it gives factors."""
+        return self.init if isinstance(self.init, str) and self.init in NAMED_STARTS else None
+
+    def recorded(self) -> dict[str, Any]:
+        """The options as plain values, with the word "given" in place of arrays."""
+        values = {option.name: getattr(self, option.name) for option in fields(self)}
+        for name in ("init", "fixed_h"):
+            if values[name] is not None:
+                values[name] = (
+                    os.fspath(values[name]) if isinstance(values[name], str | os.PathLike) else "given"
+                )
+        return values | {"grid": self.grid and "{}x{}".format(*self.grid)}
+
+
+def _checked(option: Field[Any], value: Any) -> Any:
+    kind, word = option.metadata["kind"], option.metadata.get("word")
+    if kind is object or (isinstance(value, str) and value == word):
+        return value
+    if isinstance(kind, tuple):
+        # str(np.dtype) and the name of a scalar type are how Python users spell a precision.
+        name = getattr(value, "__name__", str(value))
+        if name not in kind:
+            raise InputError(f"{flag(option.name)} must be one of {', '.join(kind)}, not {value!r}.")
+        return name
+    if kind in (int, float):
+        least = option.metadata["least"]
+        number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
+        if not (number and least <= value < math.inf):
+            wanted = f"{f'{word} or ' if word else ''}a {'whole' if kind is int else 'finite'} number"
+            raise InputError(f"{flag(option.name)} must be {wanted} of at least {least}, not {value!r}.")
+    elif not (isinstance(value, kind) or (kind is bool and value in (0, 1))):
+        raise InputError(f"{option.name} must be a {kind.__name__}, not {value!r}.")
+    return kind(value)
+
+
+def _grid(value: Any) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    text = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    match = re.fullmatch(r"([1-9]\d*)[xX]([1-9]\d*)", text)
+    if not match:
+        raise InputError(f"--grid must be rows x columns, such as 4x6, not {value!r}.")
+    return int(match[1]), int(match[2])

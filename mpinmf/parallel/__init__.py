@@ -1,0 +1,1 @@
+"""Ranks, threads and the process grid. Every collective lives here."""

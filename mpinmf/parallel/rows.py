@@ -1,0 +1,76 @@
+"""Moving the rows of a dense or sparse array between ranks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.parallel.team import Team
+
+
+def even_bounds(count: int, parts: int) -> Array:
+    """Where `parts` consecutive, nearly equal ranges of `count` items begin, and where the last ends."""
+    return count * np.arange(parts + 1) // parts
+
+
+def _take(array: DenseOrSparse, indices: Array, axis: int) -> DenseOrSparse:
+    """Rows or columns of an array, without a copy where they are all of them or a dense range."""
+    chosen: Array | slice = indices
+    if len(indices) and (np.diff(indices) == 1).all():
+        if len(indices) == array.shape[axis]:
+            return array
+        chosen = slice(int(indices[0]), int(indices[-1]) + 1)
+    return array[:, chosen] if axis else array[chosen]
+
+
+def move_rows(
+    team: Team,
+    piece: DenseOrSparse,
+    held: Array,
+    wanted: Callable[[int], Array],
+    columns: Callable[[int], Array] | None = None,
+) -> DenseOrSparse:
+    """This rank's rows `wanted(rank)`, in that order, of an array that is spread by rows. Communicates.
+
+    `piece` has the rows numbered `held`. No row is held twice, and one that no rank holds is zero.
+    `columns(rank)` picks columns too. The result may share memory with `piece`.
+    """
+    by_number = np.argsort(held, kind="stable")
+    ascending = held[by_number]
+
+    def parcel(rank: int) -> tuple[Array, DenseOrSparse] | None:
+        if not len(held):
+            return None
+        rows = wanted(rank)
+        positions = np.minimum(np.searchsorted(ascending, rows), len(held) - 1)
+        places = np.flatnonzero(ascending[positions] == rows)
+        if not len(places):
+            return None
+        found = _take(piece, by_number[positions[places]], 0)
+        return places, found if columns is None else _take(found, columns(rank), 1)
+
+    parcels = [received for received in team.exchange(parcel) if received is not None]
+    shape = (len(wanted(team.rank)), piece.shape[1] if columns is None else len(columns(team.rank)))
+    if len(parcels) == 1 and parcels[0][1].shape == shape:
+        return parcels[0][1]
+    if isinstance(piece, np.ndarray):
+        whole = np.zeros(shape, piece.dtype)
+        for places, rows in parcels:
+            whole[places] = rows
+        return whole
+    # A last, empty row stands in for those that nobody sent.
+    stacked = vstack(
+        [*(rows for _, rows in parcels), csr_array((1, shape[1]), dtype=piece.dtype)], format="csr"
+    )
+    sources = np.full(shape[0], stacked.shape[0] - 1)
+    if parcels:
+        sources[np.concatenate([places for places, _ in parcels])] = np.arange(stacked.shape[0] - 1)
+    return stacked[sources]
+
+
+def scatter_rows(team: Team, whole: Any, own: Array) -> DenseOrSparse:
+    """The rows `own` of an array that only the root has. Communicates."""
+    wanted = team.gather(own)
+    return team.scatter(lambda rank: _take(whole, wanted[rank], 0))

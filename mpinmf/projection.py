@@ -1,0 +1,137 @@
+"""W for new rows, with the H of an earlier result. Rows are independent, so each rank solves its own."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.errors import InputError
+from mpinmf.job import Job, penalties_of
+from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.kernels.csr import as_csr, as_scipy
+from mpinmf.kernels.hals import hals_sweeps
+from mpinmf.kernels.residual import precise_squared_error
+from mpinmf.kernels.sparse_hals import SparseFactor, update_sparse
+from mpinmf.multifrontal.sparse_factors import sweep_terms
+from mpinmf.parallel.rows import even_bounds, move_rows
+from mpinmf.problem import unit_for
+from mpinmf.result import Result
+from mpinmf.solvers.dense_factors import vanishing
+from mpinmf.solvers.loop import HISTORY
+from mpinmf.solvers.matrix import CANCELLATION_LIMIT, local_matrix
+from mpinmf.solvers.penalties import Moments, Penalties, Shift
+from mpinmf.solvers.rules.anls import Anls
+from mpinmf.solvers.solve import Solution
+from mpinmf.timing import phase
+
+TRANSFORM_OPTIONS = ("variable", "negatives", "dtype", "threads")
+_INHERITED = ("k", "dtype", "l1_w", "l1_h", "l2_w", "l2_h", "squared_l1_w", "squared_l1_h")
+
+# Sparse sweeps end once no entry moves by this share of its row's largest.
+_SETTLED = 1e-10
+_SWEEPS, _MOST_ROUNDS = 10, 200
+
+
+def options_of(model: Any) -> dict[str, Any]:
+    """The options of a result that new rows are fitted with."""
+    if (len(model.rows), len(model.columns)) != model.shape:
+        raise InputError("transform needs a whole result, but this one holds only one rank's part.")
+    # A shift by the new rows' own minimum would not be the shift that H was fitted to.
+    negatives = model.options["negatives"].replace("shift-nonzeros", "error")
+    return {name: model.options[name] for name in _INHERITED} | {"negatives": negatives}
+
+
+def project_rows(job: Job, model: Any) -> Solution:
+    """The exact minimiser W, given the root's `model`, whose H the solution repeats. Communicates."""
+    team, problem, k = job.team, job.problem, job.options.k
+    m, n = problem.shape
+    H_t, shift, unit_h = team.broadcast(team.on_root(lambda: _in_solver_units(job, model)))
+    job.units = (problem.unit / unit_h, unit_h)
+    job.settings = job.settings._replace(penalties=Penalties(fixed=k))
+
+    bounds, held = even_bounds(m, team.size), np.arange(*problem.bounds[team.rank : team.rank + 2])
+    with phase("distribute"):
+        A = move_rows(team, problem.take_piece(), held, lambda rank: np.arange(*bounds[rank : rank + 2]))
+    if issparse(H_t) and issparse(A):
+        W, squares, error, settled = _solve_sparse(A, H_t, shift)
+    else:
+        job.require_memory(
+            (3 * A.shape[0] + 2 * n + 4 * k) * k * 8, "transforming these rows", "Use more nodes."
+        )
+        W, squares, error, settled = _solve_dense(A, H_t.toarray() if issparse(H_t) else H_t, shift)
+
+    squares, error, *norms = team.total(np.array([squares, error, *_column_squares(W)]))
+    weights = np.sqrt(norms) * np.sqrt(_column_squares(H_t))
+    rows, columns = np.arange(*bounds[team.rank : team.rank + 2]), np.arange(n if team.is_root else 0)
+    H_t = (csr_array(H_t) if issparse(W) else H_t.toarray() if issparse(H_t) else H_t)[: len(columns)]
+    return Solution(
+        W, H_t, rows, columns, weights, squares, error, not team.any(not settled), np.empty(0, HISTORY)
+    )
+
+
+def _in_solver_units(job: Job, model: Result) -> tuple[DenseOrSparse, Shift, float]:
+    """H^T, the penalties' shifts, and the unit that H has been divided by."""
+    W, H = model.factors
+    if H.shape[1] != job.problem.shape[1]:
+        raise InputError(
+            f"the input has {job.problem.shape[1]} columns, but the result's H has {H.shape[1]}."
+        )
+    unit_h = unit_for(float(H.max()), job.problem.dtype)
+    unit_w = job.problem.unit / unit_h
+    H_t = (H.T / unit_h).astype(job.problem.dtype)
+    penalties = penalties_of(job.options, model.options["fixed_components"]).rescaled(unit_w, unit_h)
+    shift = Shift(*np.zeros((3, model.k)))
+    if penalties:
+        shift = penalties.shift(*(Moments(X.T @ X, X.sum(axis=0)) for X in (W / unit_w, H_t.astype(float))))
+    return H_t.tocsr() if issparse(H_t) else H_t, shift, unit_h
+
+
+def _solve_dense(A: DenseOrSparse, H_t: Array, shift: Shift) -> tuple[DenseOrSparse, float, float, bool]:
+    matrix, H_t = local_matrix(A if issparse(A) or A.flags.forc else A.copy()), aligned_copy(H_t)
+    wide = H_t.astype(np.float64, copy=False)
+    gram = shift.added_to(wide.T @ wide)
+    cross = matrix.times(H_t)
+    cross -= shift.linear.astype(cross.dtype)
+    empty = np.flatnonzero(gram.diagonal() <= vanishing(A.dtype))
+    gram[empty, empty], cross[:, empty] = 1, 0
+    W = np.zeros_like(cross)
+    with phase("update"):
+        # Sweeps guess the zeros cheaply. The second exact solve removes the first one's rounding-sized ridge.
+        hals_sweeps(W, gram, cross, _SWEEPS)
+        for _ in range(2):
+            Anls(accelerate=False, product_cost=0).update(W, gram, cross)
+    with phase("finish"):
+        return W, matrix.sum_and_squares[1], matrix.squared_error(W, H_t), True
+
+
+def _solve_sparse(A: Sparse, H_t: Sparse, shift: Shift) -> tuple[DenseOrSparse, float, float, bool]:
+    """Sparse rows and a sparse H give a sparse W, which HALS finds without an m x k array."""
+    m, k = A.shape[0], H_t.shape[1]
+    H_t = H_t.astype(np.float64)
+    # Rows that meet the same components go side by side, which the kernel is fastest with.
+    order = np.argsort((A @ H_t).argmax(axis=1), kind="stable") if m else np.arange(0)
+    gram = (H_t.T @ H_t).tocsr()
+    inputs = (as_csr(A[order], np.float64), as_csr(H_t), as_csr(gram), sweep_terms(gram, shift, np.zeros(k)))
+    W, settled = csr_array((m, k)), False
+    with phase("update"):
+        for _ in range(_MOST_ROUNDS):
+            indptr, indices, values = as_csr(W)
+            update = update_sparse(SparseFactor(indptr, indices, values, values), *inputs, _SWEEPS, 0.0)
+            before, W = W, as_scipy(update.factor.csr, k)
+            if (
+                settled := not m
+                or not (abs(W - before).max(axis=1) > _SETTLED * W.max(axis=1)).count_nonzero()
+            ):
+                break
+    with phase("finish"):
+        squares = float(np.square(A.data, dtype=np.float64).sum())
+        error = squares - 2 * update.overlap + float((W.T @ W).multiply(gram).sum())
+        W = W[np.argsort(order)].astype(A.dtype)
+        if error <= CANCELLATION_LIMIT * squares:
+            error = precise_squared_error(A, W, H_t)
+    return W, squares, error, settled
+
+
+def _column_squares(factor: DenseOrSparse) -> Array:
+    return (factor.astype(np.float64) ** 2).sum(axis=0)

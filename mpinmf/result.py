@@ -1,0 +1,130 @@
+"""What a factorization returns."""
+
+import os
+import uuid
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.memory import require_memory
+from mpinmf.timing import Spread
+
+if TYPE_CHECKING:
+    from mpinmf.multifrontal.tree import Tree
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Result:
+    """A ≈ W H, and how it was found. Rows and columns are in the input's order."""
+
+    factors: tuple[DenseOrSparse, DenseOrSparse]
+    """W and H in the form that they were computed in. Use `W` and `H`, or `W_sparse` and `H_sparse`."""
+    shape: tuple[int, int]
+    """The shape of A."""
+    rows: range
+    columns: range
+    """The rows of W and columns of H that this rank has: all of them, unless `gather` said otherwise."""
+    weights: Array
+    """The Frobenius norm of each component's term of W H; 0 for a component that stayed empty."""
+    relative_error: float
+    """||A - W H|| / ||A||, of exactly these factors."""
+    converged: bool
+    history: Array
+    """A record array, one row per iteration: iteration, seconds, relative_error and objective."""
+    method: str
+    reason: str
+    """Why `--method auto` chose that method; empty if it was asked for."""
+    options: dict[str, Any]
+    ranks: int
+    threads: int
+    grid: tuple[int, int] | None = None
+    tree: "Tree | None" = None
+    timings: dict[str, Spread] = field(default_factory=dict)
+    """Seconds in each phase, over the ranks."""
+    bytes_sent: dict[str, Spread] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    row_names: list[str] | None = None
+    column_names: list[str] | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    description: str = ""
+    """How the input was read; empty for a matrix that was passed in."""
+    nnz: int | None = None
+    """The non-zeros of A, if it is sparse."""
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """The same on all ranks of one run, and different for every run."""
+
+    @property
+    def k(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_iter(self) -> int:
+        """Iterations; in a multifrontal run, those of the slowest leaf plus those of the refinement."""
+        return len(self.history)
+
+    @property
+    def explained(self) -> float:
+        """The share of ||A||^2 that W H accounts for."""
+        return 1 - self.relative_error**2
+
+    @cached_property
+    def W(self) -> Array:
+        """m x k."""
+        return _dense(self.factors[0], "W")
+
+    @cached_property
+    def H(self) -> Array:
+        """k x n."""
+        return _dense(self.factors[1], "H")
+
+    @cached_property
+    def W_sparse(self) -> Sparse:
+        return csr_array(self.factors[0])
+
+    @cached_property
+    def H_sparse(self) -> Sparse:
+        return csr_array(self.factors[1])
+
+    @property
+    def density(self) -> tuple[float, float]:
+        """The share of non-zero entries in W and in H."""
+        W, H = (
+            int(np.count_nonzero(factor if isinstance(factor, np.ndarray) else factor.data))
+            / max(1, factor.shape[0] * factor.shape[1])
+            for factor in self.factors
+        )
+        return W, H
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write an HDF5 file, whole or not at all. An existing file is refused, unless `force` is set.
+
+        A file of this same run does not count, so every rank that has the factors may save them at once.
+        """
+        from mpinmf.io.result_file import write_result
+
+        write_result(self, path, force=force)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Result":
+        """Read a result file."""
+        from mpinmf.io.result_file import read_result
+
+        return read_result(path)
+
+    def __repr__(self) -> str:
+        return (
+            f"Result({self.shape[0]} x {self.shape[1]}, k={self.k}, method={self.method!r}, "
+            f"relative_error={self.relative_error:.6g}, n_iter={self.n_iter}, converged={self.converged})"
+        )
+
+
+def _dense(factor: DenseOrSparse, name: str) -> Array:
+    if isinstance(factor, np.ndarray):
+        return factor
+    n_bytes = factor.shape[0] * factor.shape[1] * factor.dtype.itemsize
+    require_memory(n_bytes, f"{name} as a dense array", f"Use {name}_sparse.")
+    return factor.toarray()

@@ -1,0 +1,176 @@
+"""Alternating updates of two dense factors, for any matrix and any update rule."""
+
+from typing import Any
+
+import numpy as np
+
+from mpinmf.arrays import Array
+from mpinmf.kernels.buffers import aligned_copy, aligned_empty
+from mpinmf.kernels.elementwise import copy, extrapolate
+from mpinmf.kernels.moments import gram, inner
+from mpinmf.solvers.loop import Fit, Iterate
+from mpinmf.solvers.matrix import Matrix
+from mpinmf.solvers.penalties import Moments, Penalties
+from mpinmf.solvers.revival import revive_components
+from mpinmf.solvers.rule import Rule
+from mpinmf.timing import phase
+
+# What one entry of A costs in a product, in multiply-adds of a dense kernel.
+_SPARSE_ENTRY_COST = 4
+# Rounding in the objective. Float32 errors average out in the float64 sums; float64 errors do not.
+NOISE = {"float32": 1e-8, "float64": 2e-15}
+
+
+def vanishing(dtype: np.dtype) -> float:
+    """The squared norm below which a component counts as zero, since dividing by it could overflow."""
+    return float(np.finfo(dtype).tiny / np.finfo(dtype).eps)
+
+
+def product_cost(shape: tuple[int, int], stored: int, is_sparse: bool, k: int) -> float:
+    """See `Rule`."""
+    entries = stored * (_SPARSE_ENTRY_COST if is_sparse else 1)
+    return (entries + shape[1] * k / 2) / (shape[0] * k)
+
+
+def iteration_seconds(sides: Any, nonzeros: Any, k: Any) -> Any:
+    """About how long one core takes for a HALS iteration on a sparse matrix with m + n = `sides`.
+
+    The constants are from one AVX2 processor. They serve to compare ways of doing a job.
+    """
+    return 1e-9 * k * (0.27 * nonzeros + sides * (3 + 0.16 * k))
+
+
+class _Side:
+    """One tall factor: W with the matrix A, or H^T with A^T. Its first `held` components stand still."""
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        start: Array,
+        rule: type[Rule],
+        accelerate: bool,
+        penalties: Penalties,
+        held: int,
+    ) -> None:
+        k = start.shape[1]
+        self.matrix, self.penalties, self.factor = matrix, penalties, start
+        self._rule = rule(accelerate, product_cost(matrix.shape, matrix.stored, matrix.is_sparse, k))
+        self._held = start[:, :held].copy()
+        self._vanishing = vanishing(matrix.dtype)
+        self._cross = aligned_empty((len(start), k), start.dtype)
+        self._linear: Array | None = None
+        self._unextrapolated = aligned_copy(start) if accelerate and rule.extrapolates else None
+        self.best = aligned_copy(start)
+        self.measure()
+
+    def update(self, other: "_Side", momentum: float) -> None:
+        self.matrix.matmul(other.factor, self._cross)
+        with phase("update"):
+            self._solve(self._penalise(other.moments))
+            if self._unextrapolated is not None:
+                extrapolate(self.factor, self._unextrapolated, momentum)
+                self.factor, self._unextrapolated = self._unextrapolated, self.factor
+
+    def retreat(self) -> None:
+        assert self._unextrapolated is not None
+        copy(self._unextrapolated, self.factor)
+        self.measure()
+
+    def measure(self, with_overlap: bool = False) -> float:
+        """Refresh `moments`. Just after an update it can also give <A, W H>, in the same message."""
+        k = self.factor.shape[1]
+        with phase("gram"):
+            sums = self.factor.sum(axis=0, dtype=np.float64) if self.penalties.own.l1 else np.zeros(k)
+            overlap = inner(self.factor, self._cross) if with_overlap else 0.0
+            if with_overlap and self._linear is not None:
+                overlap += self._linear @ sums
+            local = np.concatenate((gram(self.factor).ravel(), sums, (overlap,)))
+        whole = self.matrix.total(local, "allreduce")
+        self.moments = Moments(whole[: k * k].reshape(k, k), whole[k * k : -1])
+        return float(whole[-1])
+
+    def dead(self) -> Array:
+        return self.moments.gram.diagonal() <= self._vanishing
+
+    def _penalise(self, other: Moments) -> Array:
+        """Shift `cross` in place, and return the shifted Gram matrix."""
+        if not self.penalties:
+            return other.gram
+        shift = self.penalties.shift(self.moments, other)
+        if self.penalties.own.l1:
+            self._linear = shift.linear.astype(self._cross.dtype)
+            self._cross -= self._linear
+        return shift.added_to(other.gram)
+
+    def _solve(self, gram: Array) -> None:
+        """Apply the rule, around the components that are held or that have no partner to fit with."""
+        held = self._held.shape[1]
+        if not held and gram.diagonal().min() > self._vanishing:
+            self._rule.update(self.factor, gram, self._cross)
+            return
+        still = gram.diagonal() <= self._vanishing
+        if self.penalties.own.l1 and self.penalties.other:
+            self.factor[:, still] = 0
+        still[:held] = True
+        self.factor[:, :held] = self._held
+        values = self.factor[:, still]
+        # Cut loose from the rest, and with themselves as their target, they stay where they are.
+        cross = self._cross - self._held @ gram[:held].astype(self._held.dtype)
+        cross[:, still] = values
+        gram = gram * np.outer(~still, ~still) + np.diag(still)
+        self._rule.update(self.factor, gram, cross)
+        self.factor[:, still] = values
+
+
+class DenseFactors(Iterate):
+    """W and H^T as dense arrays of this rank's rows. They are overwritten."""
+
+    def __init__(
+        self, matrix: Matrix, W: Array, H_t: Array, rule: type[Rule], accelerate: bool, penalties: Penalties
+    ) -> None:
+        self.squared_norm = float(matrix.sum_and_squares[1])
+        self.extrapolates = accelerate and rule.extrapolates
+        self.noise = NOISE[matrix.dtype.name]
+        self._w = _Side(matrix, W, rule, accelerate, penalties, held=0)
+        self._h = _Side(matrix.T, H_t, rule, accelerate, penalties.swapped, held=penalties.fixed)
+
+    @property
+    def best(self) -> tuple[Array, Array]:
+        """The pair that was last kept."""
+        return self._w.best, self._h.best
+
+    def step(self, momentum: float) -> Fit:
+        w, h = self._w, self._h
+        w.update(h, momentum)
+        w.measure()
+        h.update(w, momentum)
+        overlap = h.measure(with_overlap=True)
+        error = self.squared_norm - 2 * overlap + float(np.vdot(w.moments.gram, h.moments.gram))
+        penalty = w.penalties.value(w.moments, h.moments)
+        return Fit((error + 2 * penalty) / self.squared_norm, error / self.squared_norm)
+
+    def retreat(self) -> None:
+        self._w.retreat()
+        self._h.retreat()
+
+    def keep(self) -> None:
+        copy(self._w.factor, self._w.best)
+        copy(self._h.factor, self._h.best)
+
+    def count_dead(self) -> int:
+        return np.count_nonzero(self._dead())
+
+    def revive(self) -> None:
+        w, h = self._w, self._h
+        with phase("revive"):
+            revive_components(w.matrix, h.matrix, w.factor, h.factor, np.flatnonzero(self._dead()))
+        w.measure()
+        h.measure()
+
+    def on_any_rank(self, flag: bool) -> bool:
+        return bool(self._w.matrix.total(np.array([float(flag)]))[0])
+
+    def _dead(self) -> Array:
+        dead = self._w.dead() | self._h.dead()
+        dead[: self._w.penalties.fixed] = False
+        return dead

@@ -1,0 +1,169 @@
+"""The one iteration loop: extrapolation with restarts, revival, the best iterate and when to stop."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import inf, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from mpinmf.arrays import Array
+from mpinmf.solvers.watch import Watch
+
+HISTORY = np.dtype(
+    [("iteration", np.int64), ("seconds", float), ("relative_error", float), ("objective", float)]
+)
+
+_WINDOW = 5
+# A dead component often comes back by itself within a few iterations, at no cost.
+_PATIENCE = 3
+
+
+class Fit(NamedTuple):
+    """Twice the objective, and the squared error, both as shares of ||A||^2."""
+
+    objective: float
+    squared_error: float
+
+
+class Iterate(ABC):
+    """A pair of factors that the loop can drive. Every figure is the same on all ranks."""
+
+    extrapolates: bool
+    noise: float
+    """How much of a `Fit` may be rounding."""
+
+    @abstractmethod
+    def step(self, momentum: float) -> Fit:
+        """Update both factors, carrying each on by `momentum` times its change and clipping at zero."""
+
+    @abstractmethod
+    def retreat(self) -> None:
+        """Take back what momentum added in the last step."""
+
+    @abstractmethod
+    def keep(self) -> None:
+        """Remember the factors that the last step's `Fit` describes."""
+
+    @abstractmethod
+    def count_dead(self) -> int:
+        """How many components contribute nothing."""
+
+    @abstractmethod
+    def revive(self) -> None:
+        """Give the dead components something to fit."""
+
+    @abstractmethod
+    def on_any_rank(self, flag: bool) -> bool:
+        """Whether `flag` is set anywhere."""
+
+    def rearrange(self, iteration: int, least_gain: float, settled: bool) -> bool:
+        """A chance to move live components, if that gains enough; returns whether the factors changed."""
+        return False
+
+    def gives_up(self) -> bool:
+        """Whether another kind of solver should go on from here."""
+        return False
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a solve went. `fit` describes the factors that were kept."""
+
+    fit: Fit
+    converged: bool
+    history: Array
+
+
+class _Momentum:
+    """The weight of Ang and Gillis (2019): it grows while steps succeed, and is cut when one fails."""
+
+    def __init__(self, enabled: bool) -> None:
+        self.weight = 0.5 if enabled else 0.0
+        self._ceiling = 1.0
+
+    def succeed(self) -> None:
+        self.weight = min(self._ceiling, 1.05 * self.weight)
+        self._ceiling = min(1.0, 1.01 * self._ceiling)
+
+    def fail(self) -> None:
+        self._ceiling = self.weight
+        self.weight /= 1.5
+
+
+class _Revivals:
+    """When to revive. Another try needs the last one to have left fewer components dead."""
+
+    def __init__(self) -> None:
+        self._dead_for = 0
+        self._dead_at_last_try = inf
+
+    def due(self, dead: int, settled: bool) -> bool:
+        self._dead_for = self._dead_for + 1 if dead else 0
+        if not dead:
+            self._dead_at_last_try = inf
+        if not 0 < dead < self._dead_at_last_try or (self._dead_for < _PATIENCE and not settled):
+            return False
+        self._dead_for, self._dead_at_last_try = 0, dead
+        return True
+
+
+def _least_gain(objective: float, tol: float) -> float:
+    """What a window of iterations must gain for the run to go on: `tol` each.
+
+    That is relative to what is left or to what has been explained, whichever is less, so a matrix
+    whose error stays near 1 is not stopped early.
+    """
+    return _WINDOW * tol * max(0.0, min(objective, 1 - objective))
+
+
+def joined_histories(first: Array, second: Array) -> Array:
+    history = np.concatenate((first, second))
+    history["iteration"] = np.arange(1, len(history) + 1)
+    return history
+
+
+def iterate(factors: Iterate, max_iter: int, tol: float, watch: Watch, stage: str | None) -> Run:
+    """Improve `factors`, leaving the best pair kept. Communicates. Only a named `stage` is reported."""
+    momentum, revivals = _Momentum(factors.extrapolates), _Revivals()
+    best, last = Fit(inf, inf), inf
+    lowest: list[float] = []
+    history = []
+    fresh, converged = True, False
+    for iteration in range(1, max_iter + 1):
+        fit = factors.step(0.0 if fresh else momentum.weight)
+        if not np.isfinite(fit.objective):
+            raise FloatingPointError(f"the objective is {fit.objective} at iteration {iteration}")
+        floor = min(lowest[-1] if lowest else inf, fit.objective)
+        lowest.append(floor)
+        if fit.objective <= floor + factors.noise:
+            factors.keep()
+            best = fit
+        if factors.extrapolates and not fresh:
+            if fit.objective > last + factors.noise:
+                momentum.fail()
+                factors.retreat()
+            else:
+                momentum.succeed()
+        last = fit.objective
+
+        # A step that momentum spoilt is taken back, so it is no part of the history.
+        shown = best if factors.extrapolates else fit
+        error = sqrt(max(0.0, shown.squared_error))
+        history.append((iteration, watch.seconds, error, shown.objective))
+        if stage:
+            watch.report(stage, iteration, max_iter, error)
+
+        least_gain = _least_gain(floor, tol)
+        converged = tol > 0 and len(lowest) > _WINDOW and lowest[-1 - _WINDOW] - floor <= least_gain
+        if iteration == max_iter or (watch.active and factors.on_any_rank(watch.halted)):
+            break
+        fresh = floor > factors.noise and revivals.due(factors.count_dead(), converged)
+        if fresh:
+            factors.revive()
+        fresh = fresh or (floor > factors.noise and factors.rearrange(iteration, least_gain, converged))
+        if fresh:
+            converged, lowest = False, [floor]
+        if converged or factors.gives_up():
+            break
+    return Run(best, converged, np.array(history, HISTORY))

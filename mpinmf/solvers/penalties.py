@@ -1,0 +1,129 @@
+"""Penalties, which reach a solver only as shifts of `gram` and `cross`.
+
+The objective is ||A - W H||^2 / 2 plus, for X = W and for X = H^T,
+
+    l1 * sum(X)  +  l2 * ||X||^2 / 2  +  squared_l1 * (sum over rows x of sum(x)^2) / 2.
+
+A penalty on one factor alone could be dodged by growing the other, so the other's components are
+then held at unit norm. Instead of imposing that, the penalty is taken on X with each component
+multiplied by its partner's norm, which no rescaling changes. For the partner's update the norm is
+bounded by the parabola that touches it at the current value; that adds to the diagonal of `gram`,
+and the objective still falls. The Gram matrices here may be dense or sparse.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpinmf.arrays import Array
+
+
+class Moments(NamedTuple):
+    """What the objective needs to know of a factor X: X^T X, and its column sums if under an L1 penalty."""
+
+    gram: Any
+    sums: Array
+
+
+class Shift(NamedTuple):
+    """For one update: add diag(diagonal) + outer(coupling, coupling) to `gram`, take `linear` off `cross`."""
+
+    linear: Array
+    diagonal: Array
+    coupling: Array
+
+    def added_to(self, gram: Array) -> Array:
+        return gram + np.diag(self.diagonal) + np.outer(self.coupling, self.coupling)
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """The weights on one factor."""
+
+    l1: float = 0.0
+    l2: float = 0.0
+    squared_l1: float = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self.l1 or self.l2 or self.squared_l1)
+
+    def rescaled(self, own_unit: float, other_unit: float) -> "Penalty":
+        """The same penalty once this factor and the other have been divided by these units."""
+        quadratic = (self.l2 / other_unit / other_unit, self.squared_l1 / other_unit / other_unit)
+        return Penalty(self.l1 / own_unit / other_unit / other_unit, *quadratic)
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """The penalties as one factor sees them. The first `fixed` components keep their scale."""
+
+    own: Penalty = Penalty()
+    other: Penalty = Penalty()
+    fixed: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.own or self.other)
+
+    @property
+    def swapped(self) -> "Penalties":
+        return Penalties(self.other, self.own, self.fixed)
+
+    def rescaled(self, own_unit: float, other_unit: float) -> "Penalties":
+        """The same penalties once the two factors have been divided by these units."""
+        if self.own and self.other:
+            return Penalties(
+                self.own.rescaled(own_unit, other_unit), self.other.rescaled(other_unit, own_unit), self.fixed
+            )
+        unit = own_unit * other_unit
+        return Penalties(self.own.rescaled(unit, 1), self.other.rescaled(unit, 1), self.fixed)
+
+    def normalisers(self, own_norms: Array, other_norms: Array) -> tuple[Array, Array]:
+        """What to multiply each component of the two factors by, to put a result in its standard form.
+
+        The unpenalised factor, or else the other one, gets unit norm. Dead components become zero.
+        """
+        alive = (own_norms > 0) & (other_norms > 0)
+        scale = np.ones(len(alive))
+        if not (self.own and self.other):
+            scale[alive] = 1 / own_norms[alive] if self.other else other_norms[alive]
+        own, other = scale * alive, alive / scale
+        own[: self.fixed] = other[: self.fixed] = 1
+        return own, other
+
+    def value(self, own: Moments, other: Moments) -> float:
+        """What both factors' penalties add to the objective."""
+        return float(self.by_component(own, other).sum()) if self else 0.0
+
+    def by_component(self, own: Moments, other: Moments) -> Array:
+        """Each component's part of `value`."""
+        return self._own_values(own, other) + self.swapped._own_values(other, own)
+
+    def shift(self, own: Moments, other: Moments) -> Shift:
+        """How the penalties enter this factor's update."""
+        weights = self._weights(other)
+        diagonal = self.own.l2 * weights**2
+        if self.other and not self.own:
+            norms = self.swapped._weights(own)
+            linear, quadratic = self.swapped._slopes(other, norms)
+            np.divide(linear + quadratic, norms, out=diagonal, where=norms > 0)
+            diagonal[: self.fixed] = 0
+        return Shift(self.own.l1 * weights, diagonal, np.sqrt(self.own.squared_l1) * weights)
+
+    def _weights(self, other: Moments) -> Array:
+        """What each of this factor's components is multiplied by before it is penalised."""
+        weights = np.ones(len(other.sums)) if self.other else np.sqrt(other.gram.diagonal())
+        weights[: self.fixed] = 1
+        return weights
+
+    def _slopes(self, own: Moments, weights: Array) -> tuple[Array, Array]:
+        """The derivatives of the linear and the quadratic terms with respect to the weights."""
+        quadratic = self.own.l2 * own.gram.diagonal() * weights + self.own.squared_l1 * (own.gram @ weights)
+        return self.own.l1 * own.sums, quadratic
+
+    def _own_values(self, own: Moments, other: Moments) -> Array:
+        if not self.own:
+            return np.zeros(len(own.sums))
+        weights = self._weights(other)
+        linear, quadratic = self._slopes(own, weights)
+        return weights * (linear + quadratic / 2)

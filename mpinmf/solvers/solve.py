@@ -1,0 +1,73 @@
+"""From a start to finished factors: the code that a leaf, one process and the grid all run."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.solvers.dense_factors import DenseFactors, vanishing
+from mpinmf.solvers.loop import HISTORY, iterate
+from mpinmf.solvers.matrix import CANCELLATION_LIMIT, Matrix
+from mpinmf.solvers.penalties import Penalties
+from mpinmf.solvers.rule import rule_named
+from mpinmf.solvers.watch import Watch
+from mpinmf.timing import phase
+
+
+class Settings(NamedTuple):
+    """How to solve. The penalties are as W sees them."""
+
+    solver: str
+    accelerate: bool
+    max_iter: int
+    tol: float
+    penalties: Penalties
+
+
+@dataclass(frozen=True)
+class Solution:
+    """This rank's `rows` of W and `columns` of H, normalised but not yet sorted. The rest is on every rank."""
+
+    W: DenseOrSparse
+    H_t: DenseOrSparse
+    rows: Array
+    columns: Array
+    weights: Array
+    """The norm of each component's term of W H."""
+    squared_norm: float
+    squared_error: float
+    converged: bool
+    history: Array
+
+
+def solve(
+    matrix: Matrix, W: Array, H_t: Array, settings: Settings, watch: Watch, stage: str | None = None
+) -> Solution:
+    """Factorize from the start W, H^T, which is overwritten. Communicates."""
+    squared_norm = float(matrix.sum_and_squares[1])
+    rows, columns, penalties = matrix.rows, matrix.T.rows, settings.penalties
+    if squared_norm <= vanishing(matrix.dtype) or not W.shape[1]:
+        W[:], H_t[:, penalties.fixed :] = 0, 0
+        nothing = np.zeros(W.shape[1])
+        return Solution(
+            W, H_t, rows, columns, nothing, squared_norm, squared_norm, True, np.empty(0, HISTORY)
+        )
+
+    factors = DenseFactors(matrix, W, H_t, rule_named(settings.solver), settings.accelerate, penalties)
+    run = iterate(factors, settings.max_iter, settings.tol, watch, stage)
+    with phase("finish"):
+        W, H_t = factors.best
+        del factors
+        norms = np.sqrt(matrix.total(np.array([_column_squares(W), _column_squares(H_t)])))
+        for factor, scale in zip((W, H_t), penalties.normalisers(*norms), strict=True):
+            factor *= scale
+        squared_error = run.fit.squared_error * squared_norm
+        if matrix.dtype != np.float64 or run.fit.squared_error < CANCELLATION_LIMIT:
+            squared_error = matrix.squared_error(W, H_t)
+    weights = norms[0] * norms[1]
+    return Solution(W, H_t, rows, columns, weights, squared_norm, squared_error, run.converged, run.history)
+
+
+def _column_squares(factor: Array) -> Array:
+    return np.einsum("ij,ij->j", factor, factor, dtype=np.float64)

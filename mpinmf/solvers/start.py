@@ -1,0 +1,59 @@
+"""Starting factors that do not depend on how the rows are spread, and that scale with the data."""
+
+import hashlib
+
+import numpy as np
+
+from mpinmf.arrays import Array
+from mpinmf.kernels.buffers import aligned_empty
+from mpinmf.kernels.elementwise import fill_uniform
+from mpinmf.solvers.matrix import Matrix
+from mpinmf.solvers.svd import leading_singular
+
+_OVERSAMPLING = 10
+_SVD_ROUNDS = 3
+# NNDSVD's zeros become this share of a random start, which multiplicative updates need to move them.
+_BACKGROUND = 0.01
+
+
+def stream_key(*labels: object) -> int:
+    """A key for `fill_uniform`, from a seed and the names of what is drawn."""
+    return int.from_bytes(hashlib.sha256(" ".join(map(str, labels)).encode()).digest()[:7], "little")
+
+
+def random_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
+    """Uniform W and H^T, whose product has the data's mean. Communicates."""
+    term = matrix.sum_and_squares[0] / max(1, matrix.shape[0] * matrix.shape[1] * k)
+    W, H_t = (aligned_empty((len(rows), k), matrix.dtype) for rows in (matrix.rows, matrix.T.rows))
+    for name, factor, rows in (("W", W, matrix.rows), ("H", H_t, matrix.T.rows)):
+        fill_uniform(factor, rows, stream_key(key, name))
+        factor *= float(2 * np.sqrt(term))
+    return W, H_t
+
+
+def nndsvd_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
+    """The larger non-negative part of each singular pair (Boutsidis and Gallopoulos, 2008). Communicates."""
+    count = min(k + _OVERSAMPLING, *matrix.shape)
+    U, values, V = leading_singular(matrix, count, stream_key(key, "svd"), _SVD_ROUNDS)
+    U, values, V = U[:, :k], values[:k], V[:, :k]
+
+    def part_norms(vectors: Array) -> Array:
+        parts = (np.maximum(vectors, 0), np.minimum(vectors, 0))
+        return np.sqrt(matrix.total(np.array([np.einsum("ij,ij->j", p, p, dtype=np.float64) for p in parts])))
+
+    left, right = part_norms(U), part_norms(V)
+    side = (left[1] * right[1] > 1.0001 * left[0] * right[0]).astype(int)
+    left, right = np.choose(side, left), np.choose(side, right)
+    found = left * right > 0
+    size = np.where(side == 0, 1, -1) * np.sqrt(values * left * right)
+
+    W, H_t = random_start(matrix, k, key)
+    for factor, vectors, norms in ((W, U, left), (H_t, V, right)):
+        part = vectors * np.divide(size, norms, out=np.zeros_like(size), where=found).astype(matrix.dtype)
+        # Components beyond the data's rank stay wholly random.
+        factor[:, : len(found)] *= np.where(found, _BACKGROUND, 1).astype(matrix.dtype)
+        factor[:, : len(found)] += np.maximum(part, 0)
+    return W, H_t
+
+
+STARTS = {"random": random_start, "nndsvd": nndsvd_start}

@@ -1,0 +1,48 @@
+"""The clock and the user's callback: the two things that can end a run from outside."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Progress(NamedTuple):
+    """What a callback is given. If it returns True on any rank, the run ends with its best factors."""
+
+    stage: str
+    """One of "global" and "refine", which count iterations, or "leaves", which counts this rank's leaves."""
+    iteration: int
+    total: int
+    """The most that `iteration` can reach in this stage."""
+    relative_error: float
+    """Of the whole matrix; among the leaves, of the one just solved."""
+    seconds: float
+
+
+Callback = Callable[[Progress], bool | None]
+
+
+class Watch:
+    """One rank's view of a run. `active` must be the same on all ranks; the rest need not be."""
+
+    def __init__(self, callback: Callback | None = None, time_limit: float | None = None) -> None:
+        self._callback = callback
+        self._time_limit = time_limit
+        self._started = perf_counter()
+        self._asked_to_stop = False
+        self.active = callback is not None or time_limit is not None
+
+    @property
+    def seconds(self) -> float:
+        return perf_counter() - self._started
+
+    @property
+    def halted(self) -> bool:
+        """Whether this rank wants the run to end."""
+        return self._asked_to_stop or (self._time_limit is not None and self.seconds >= self._time_limit)
+
+    def report(self, stage: str, iteration: int, total: int, relative_error: float) -> None:
+        if self._callback is not None:
+            answer = self._callback(Progress(stage, iteration, total, relative_error, self.seconds))
+            self._asked_to_stop |= answer is True or answer is np.True_

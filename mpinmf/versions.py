@@ -1,0 +1,16 @@
+"""The versions of the libraries that a run used."""
+
+import platform
+import sys
+
+_PACKAGES = ("mpinmf", "numpy", "scipy", "numba", "mpi4py", "petsc4py")
+
+
+def loaded_versions() -> dict[str, str]:
+    """Only of what is already imported, since importing is slow and can start MPI."""
+    versions = {"python": platform.python_version()}
+    versions |= {name: sys.modules[name].__version__ for name in _PACKAGES if sys.modules.get(name)}
+    if mpi := sys.modules.get("mpi4py.MPI"):
+        vendor, number = mpi.get_vendor()
+        versions["mpi"] = f"{vendor} {'.'.join(map(str, number))}"
+    return versions
