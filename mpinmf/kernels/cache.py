@@ -39,7 +39,7 @@ def _fingerprint(module: ModuleType) -> str:
     members = vars(module)
     used = {getattr(member, "__module__", None) or "" for member in members.values()} - {module.__name__}
     parts = [_fingerprint(sys.modules[name]) for name in sorted(used) if name.startswith(f"{__package__}.")]
-    constants = [member for member in members.values() if isinstance(member, int)]
+    constants = [member for name, member in members.items() if name.isupper() and isinstance(member, int)]
     return hashlib.sha256(repr((inspect.getsource(module), constants, parts)).encode()).hexdigest()
 
 
