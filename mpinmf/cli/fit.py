@@ -1,0 +1,54 @@
+"""`mpinmf fit`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import mpinmf
+from mpinmf.cli.arguments import OPTIONS, add_input, add_options, given_options
+from mpinmf.cli.destination import Destination, add_output
+from mpinmf.cli.facts import Facts, result_facts
+from mpinmf.cli.progress import showing_progress
+from mpinmf.cli.summary import Line, result_lines, tree_lines
+from mpinmf.options import Options
+
+if TYPE_CHECKING:
+    from mpinmf.parallel.team import Team
+
+ABOUT = "factorize a matrix and write the result"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s INPUT -k K [-o FILE] [options]"
+    add_input(parser)
+    add_output(parser, "kK")
+    add_options(parser, OPTIONS)
+
+
+def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+    """Communicates."""
+    keywords = given_options(arguments)
+    with team.agreeing():
+        options = Options(**keywords)
+    # --init is not among the inputs: a run may replace the result that it continues.
+    destination = team.on_root(lambda: Destination(arguments, f"k{options.k}", options.fixed_h))
+    with showing_progress(team.is_root and not arguments.quiet) as callback:
+        result = mpinmf.factorize(arguments.input, comm=comm, gather="root", callback=callback, **keywords)
+    output = team.on_root(lambda: destination and destination.write(result.save))
+    return {"input": arguments.input, **result_facts(result), "output": output} if team.is_root else None
+
+
+def describe(facts: Facts) -> Iterator[Line]:
+    return result_lines(facts, _method_lines(facts))
+
+
+def _method_lines(facts: Facts) -> Iterator[Line]:
+    options = facts["options"]
+    yield "method", f"{facts['method']}, k = {facts['k']}, {options['solver']}, {options['dtype']}"
+    if facts["reason"]:
+        yield "chosen because", facts["reason"]
+    if facts["tree"]:
+        yield from tree_lines(facts["tree"])
+    if facts["grid"] and facts["ranks"] > 1:
+        yield "grid", "{} x {}".format(*facts["grid"])
+    yield "iterations", f"{facts['n_iter']}, {'converged' if facts['converged'] else 'not converged'}"

@@ -1,0 +1,104 @@
+"""From the arguments to an exit status. Every rank runs this, and only rank 0 prints.
+
+A command is a module with `ABOUT`, `add_arguments(parser)`, `run(arguments, team, comm)`, which gives
+the facts of the run on rank 0 and None elsewhere, and `describe(facts)`, which makes a summary of them.
+"""
+
+import argparse
+import io
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
+from typing import Any, NoReturn
+
+from mpinmf import __version__
+from mpinmf.cli import fit, info, reorder, transform
+from mpinmf.cli.interrupt import ending_on_interrupt
+from mpinmf.cli.summary import show
+from mpinmf.errors import InputError
+from mpinmf.parallel.launch import announced_rank, launched_world
+
+COMMANDS = {"fit": fit, "transform": transform, "reorder": reorder, "info": info}
+
+_FAILED, _BAD_INPUT = 1, 2
+_SECONDS_FOR_RANK_0 = 2.0
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # A script's abbreviations would break when options are added.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="mpinmf", description="Non-negative matrix factorization, from a laptop to a cluster."
+    )
+    parser.add_argument("--version", action="version", version=f"mpinmf {__version__}")
+    commands = parser.add_subparsers(title="commands", required=True)
+    for name, command in COMMANDS.items():
+        subparser = commands.add_parser(name, help=command.ABOUT, description=command.ABOUT)
+        command.add_arguments(subparser)
+        subparser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
+        subparser.set_defaults(command=command, parser=subparser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. Returns 0, or 2 for bad input or usage, or 1 for any other failure."""
+    try:
+        comm = launched_world()
+    except InputError as error:
+        if announced_rank() > 0:
+            # Some launchers kill the job at the first failure, which must not come before the message.
+            time.sleep(_SECONDS_FOR_RANK_0)
+        return _refuse(error, announced_rank() == 0)
+
+    is_root = comm is None or comm.Get_rank() == 0
+    try:
+        with nullcontext() if is_root else redirect_stdout(io.StringIO()):
+            arguments = _parse(argv)
+    except InputError as error:
+        return _refuse(error, is_root)
+    except SystemExit:
+        return 0
+    with ending_on_interrupt(comm, is_root):
+        return _run(arguments, comm, is_root)
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Raises SystemExit after --help and --version."""
+    arguments, unknown = build_parser().parse_known_args(argv)
+    if unknown:
+        # argparse would refer to the program's help, not the command's.
+        arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
+
+
+def _run(arguments: argparse.Namespace, comm: Any, is_root: bool) -> int:
+    from mpinmf.parallel.team import joined
+
+    # `joined` ends the job if only some ranks fail, so what comes out of it has reached them all.
+    try:
+        with joined(comm) as team:
+            facts = arguments.command.run(arguments, team, comm)
+    except InputError as error:
+        return _refuse(error, is_root)
+    except Exception:
+        if is_root:
+            traceback.print_exc()
+        return _FAILED
+    if is_root:
+        show(facts, arguments)
+    return 0
+
+
+def _refuse(error: InputError, is_root: bool) -> int:
+    if is_root:
+        print(f"mpinmf: error: {error}", file=sys.stderr, flush=True)
+    return _BAD_INPUT

@@ -1,0 +1,40 @@
+"""`mpinmf transform`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import mpinmf
+from mpinmf.cli.arguments import add_input, add_options, given_options
+from mpinmf.cli.destination import Destination, add_output
+from mpinmf.cli.facts import Facts, result_facts
+from mpinmf.cli.summary import Line, result_lines
+
+if TYPE_CHECKING:
+    from mpinmf.parallel.team import Team
+
+ABOUT = "find W for new rows, with the H of a result"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "--negatives and --dtype default to those of the result."
+    parser.add_argument("result", metavar="RESULT", help="a file that `mpinmf fit` wrote")
+    add_input(parser)
+    add_output(parser, "transformed")
+    add_options(parser, ("variable", "negatives", "dtype", "threads"), with_defaults=False)
+
+
+def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+    """Communicates."""
+    destination = team.on_root(lambda: Destination(arguments, "transformed", arguments.result))
+    keywords = given_options(arguments)
+    result = mpinmf.transform(arguments.result, arguments.input, comm=comm, gather="root", **keywords)
+    output = team.on_root(lambda: destination and destination.write(result.save))
+    if not team.is_root:
+        return None
+    return {"input": arguments.input, "result": arguments.result, **result_facts(result), "output": output}
+
+
+def describe(facts: Facts) -> Iterator[Line]:
+    method = f"transform with the H of {facts['result']}, k = {facts['k']}, {facts['options']['dtype']}"
+    return result_lines(facts, [("method", method)])
