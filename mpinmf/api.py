@@ -14,11 +14,11 @@ from mpinmf.job import Job, make_job
 from mpinmf.multifrontal.choice import choose_method
 from mpinmf.multifrontal.method import dissect_as_asked, solve_multifrontal
 from mpinmf.multifrontal.tree import Tree
-from mpinmf.options import Options
+from mpinmf.options import TRANSFORM_OPTIONS, Options
 from mpinmf.parallel.team import Team, joined
 from mpinmf.parallel.threads import choose_threads, use_threads
 from mpinmf.problem import load_problem
-from mpinmf.projection import TRANSFORM_OPTIONS, options_of, project_rows
+from mpinmf.projection import options_of, project_rows
 from mpinmf.result import Result
 from mpinmf.solvers.watch import Callback, Progress, Watch
 from mpinmf.timing import keep_ledger

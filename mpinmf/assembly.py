@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.arrays import Array, DenseOrSparse, transposed
 from mpinmf.job import Job
 from mpinmf.parallel.rows import even_bounds, move_rows
 from mpinmf.parallel.team import Team
@@ -43,7 +43,7 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
                 (solution.W, solution.H_t), job.units, (solution.rows, solution.columns), bounds, strict=True
             )
         )
-        H = np.ascontiguousarray(H_t.T) if isinstance(H_t, np.ndarray) else H_t.T.tocsr()
+        H = transposed(H_t)
         rows, columns = (range(side[team.rank], side[team.rank + 1]) for side in bounds)
         if gather == "all":
             W, H, rows, columns = team.broadcast((W, H, rows, columns))
@@ -112,6 +112,4 @@ def _notes(job: Job, solution: Solution) -> list[str]:
         return ["the matrix is all zeros, and so are the factors"]
     if not job.settings.penalties:
         return [f"{empty} of the {k} components stayed empty"]
-    return [
-        f"the penalties left {'all' if empty == k else empty} of the {k} components empty; weaker ones keep more"
-    ]
+    return [f"the penalties emptied {'all' if empty == k else empty} of the {k} components"]

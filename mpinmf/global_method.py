@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
-from mpinmf.arrays import Array
+from mpinmf.arrays import Array, as_dense
 from mpinmf.errors import InputError
 from mpinmf.job import Job, Pair
 from mpinmf.kernels.buffers import aligned_copy
@@ -63,8 +62,7 @@ def _start(job: Job, matrix: Matrix) -> Pair:
 
 def _from_root(team: Team, whole: Any, own: Array, matrix: Matrix) -> Array:
     """This rank's rows of a tall array that the root has, as a new dense factor."""
-    rows = scatter_rows(team, whole, own)
-    return aligned_copy(rows.toarray() if issparse(rows) else rows, matrix.dtype)
+    return aligned_copy(as_dense(scatter_rows(team, whole, own)), matrix.dtype)
 
 
 def dense_factors_fit(job: Job) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from mpinmf.arrays import DenseOrSparse
+from mpinmf.arrays import DenseOrSparse, as_dense, transposed
 from mpinmf.errors import InputError
 from mpinmf.memory import require_memory
 from mpinmf.options import NAMED_STARTS, Options
@@ -25,7 +25,7 @@ Pair = tuple[DenseOrSparse, DenseOrSparse]
 
 @dataclass
 class Job:
-    """One factorization on one team. `start` (W and H^T) and `fixed` (columns of H^T) are on the root only."""
+    """One factorization. `start` (W and H^T) and `fixed` (columns of H^T) are on the root only."""
 
     team: Team
     node: Team
@@ -86,7 +86,7 @@ def _given_factors(problem: Problem, options: Options) -> tuple[Pair | None, Den
                 "--init has W of {} x {} and H of {} x {}, ".format(*W.shape, *H.shape)
                 + f"but this problem needs {m} x {k} and {k} x {n}."
             )
-        start = W, H.T.tocsr() if issparse(H) else H.T
+        start = W, transposed(H)
     if options.fixed_h is not None:
         known = options.fixed_h
         if isinstance(known, str | os.PathLike) and os.fspath(known).lower().endswith((".h5", ".hdf5")):
@@ -98,7 +98,7 @@ def _given_factors(problem: Problem, options: Options) -> tuple[Pair | None, Den
                 "--fixed-h is {} x {}, ".format(*H.shape)
                 + f"but it needs one row for each of at most k = {k} components, and {n} columns."
             )
-        fixed = H.T.toarray() if issparse(H) else H.T
+        fixed = as_dense(H).T
     return start, fixed
 
 

@@ -11,11 +11,12 @@ from typing import Any
 from mpinmf.errors import InputError
 
 SOLVERS = ("hals", "mu", "als", "anls", "newton", "pg", "active-set", "admm", "nenmf")
+TRANSFORM_OPTIONS = ("variable", "negatives", "dtype", "threads")
 NAMED_STARTS = ("auto", "random", "nndsvd")
 
 
 def _option(group: str, default: Any, kind: type | tuple[str, ...], about: str, **extra: Any) -> Any:
-    """`kind` is a type or the choices. `extra` may give `least`, `metavar`, and a `word` allowed for a number."""
+    """`kind` is a type or the choices. `extra` may give `least`, `metavar`, or a `word` for a number."""
     return field(default=default, metadata={"group": group, "kind": kind, "about": about, **extra})
 
 

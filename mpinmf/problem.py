@@ -12,7 +12,7 @@ from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Dataset
 from mpinmf.options import Options
-from mpinmf.parallel.rows import move_rows
+from mpinmf.parallel.rows import rows_to_root
 from mpinmf.parallel.team import Team
 from mpinmf.timing import phase
 from mpinmf.validation import Prepared, least_entry, prepare
@@ -54,7 +54,7 @@ class Problem:
         if self.bounds[1] < m:
             held = np.arange(self.bounds[team.rank], self.bounds[team.rank + 1])
             with phase("distribute"):
-                self.piece = move_rows(team, self.piece, held, lambda rank: np.arange(0 if rank else m))
+                self.piece = rows_to_root(team, self.piece, held, m)
             self.bounds = np.array([0] + [m] * team.size)
 
 
@@ -96,15 +96,15 @@ def load_problem(team: Team, data: Any, options: Options, distributed: bool) -> 
         if has_rows:
             prepared = _prepare(dataset, options, minimum, team.rank if distributed else None)
 
-    summaries = team.allgather(prepared and _summarise(prepared))
+    summaries = team.allgather(_summarise(prepared) if prepared else None)
     given = [summary for summary in summaries if summary is not None]
     _check_blocks(given)
     empty = np.empty((0, given[0].shape[1]), given[0].dtype)
-    piece = prepared.matrix if prepared else csr_array(empty) if given[0].is_sparse else empty
+    piece: Any = prepared.matrix if prepared else csr_array(empty) if given[0].is_sparse else empty
     unit = unit_for(max(summary.largest for summary in given), piece.dtype)
     if unit != 1:
-        root = math.sqrt(unit)
-        piece = piece / root / root
+        # In two steps, since the unit's inverse may be out of range. scipy's division would widen float32.
+        piece = piece * unit**-0.5 * unit**-0.5
         if issparse(piece):
             piece.eliminate_zeros()
 

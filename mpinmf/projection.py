@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, column_squares, transposed
 from mpinmf.errors import InputError
 from mpinmf.job import Job, penalties_of
 from mpinmf.kernels.buffers import aligned_copy
@@ -25,7 +25,6 @@ from mpinmf.solvers.rules.anls import Anls
 from mpinmf.solvers.solve import Solution
 from mpinmf.timing import phase
 
-TRANSFORM_OPTIONS = ("variable", "negatives", "dtype", "threads")
 _INHERITED = ("k", "dtype", "l1_w", "l1_h", "l2_w", "l2_h", "squared_l1_w", "squared_l1_h")
 
 # Sparse sweeps end once no entry moves by this share of its row's largest.
@@ -59,12 +58,12 @@ def project_rows(job: Job, model: Any) -> Solution:
         job.require_memory(
             (3 * A.shape[0] + 2 * n + 4 * k) * k * 8, "transforming these rows", "Use more nodes."
         )
-        W, squares, error, settled = _solve_dense(A, H_t.toarray() if issparse(H_t) else H_t, shift)
+        W, squares, error, settled = _solve_dense(A, as_dense(H_t), shift)
 
-    squares, error, *norms = team.total(np.array([squares, error, *_column_squares(W)]))
-    weights = np.sqrt(norms) * np.sqrt(_column_squares(H_t))
+    squares, error, *norms = team.total(np.array([squares, error, *column_squares(W)]))
+    weights = np.sqrt(norms) * np.sqrt(column_squares(H_t))
     rows, columns = np.arange(*bounds[team.rank : team.rank + 2]), np.arange(n if team.is_root else 0)
-    H_t = (csr_array(H_t) if issparse(W) else H_t.toarray() if issparse(H_t) else H_t)[: len(columns)]
+    H_t = (csr_array(H_t) if issparse(W) else as_dense(H_t))[: len(columns)]
     return Solution(
         W, H_t, rows, columns, weights, squares, error, not team.any(not settled), np.empty(0, HISTORY)
     )
@@ -79,12 +78,12 @@ def _in_solver_units(job: Job, model: Result) -> tuple[DenseOrSparse, Shift, flo
         )
     unit_h = unit_for(float(H.max()), job.problem.dtype)
     unit_w = job.problem.unit / unit_h
-    H_t = (H.T / unit_h).astype(job.problem.dtype)
+    H_t = (transposed(H) / unit_h).astype(job.problem.dtype)
     penalties = penalties_of(job.options, model.options["fixed_components"]).rescaled(unit_w, unit_h)
     shift = Shift(*np.zeros((3, model.k)))
     if penalties:
         shift = penalties.shift(*(Moments(X.T @ X, X.sum(axis=0)) for X in (W / unit_w, H_t.astype(float))))
-    return H_t.tocsr() if issparse(H_t) else H_t, shift, unit_h
+    return H_t, shift, unit_h
 
 
 def _solve_dense(A: DenseOrSparse, H_t: Array, shift: Shift) -> tuple[DenseOrSparse, float, float, bool]:
@@ -131,7 +130,3 @@ def _solve_sparse(A: Sparse, H_t: Sparse, shift: Shift) -> tuple[DenseOrSparse, 
         if error <= CANCELLATION_LIMIT * squares:
             error = precise_squared_error(A, W, H_t)
     return W, squares, error, settled
-
-
-def _column_squares(factor: DenseOrSparse) -> Array:
-    return (factor.astype(np.float64) ** 2).sum(axis=0)

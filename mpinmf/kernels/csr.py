@@ -13,12 +13,15 @@ Csr: TypeAlias = tuple[Array, Array, Array]
 
 
 def as_csr(matrix: Any, dtype: DTypeLike | None = None) -> Csr:
-    """The arrays of a scipy sparse matrix, shared with it where they already have the right type."""
+    """The arrays of a scipy sparse matrix, shared with it where they already have the right type.
+
+    So the matrix must not change afterwards, and many scipy methods sort an unsorted one in place.
+    """
     matrix = matrix.tocsr()
     return (
-        np.require(matrix.indptr, np.int64, "CW"),
-        np.require(matrix.indices, np.int32, "CW"),
-        np.require(matrix.data, dtype, "CW"),
+        np.require(matrix.indptr, np.int64, ["C", "W"]),
+        np.require(matrix.indices, np.int32, ["C", "W"]),
+        np.require(matrix.data, dtype or matrix.dtype, ["C", "W"]),
     )
 
 

@@ -265,16 +265,6 @@ def any_positive(_: Any, kind: Any) -> Any:
 
 
 @intrinsic
-def above(_: Any, vectors: Any, threshold: Any) -> Any:
-    """The lanes that exceed a threshold, and zero in the others."""
-
-    def flush(builder: Any, kind: Vectors, vector: Any, least: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", vector, least), vector, kind.vector(None))
-
-    return vectors(vectors, threshold), _lanewise(flush)
-
-
-@intrinsic
 def transpose_square(_: Any, source: Any, source_stride: Any, target: Any, target_stride: Any) -> Any:
     """Copy a block of lanes x lanes numbers, transposed in registers."""
     kind = Vectors(source.dtype, 1)

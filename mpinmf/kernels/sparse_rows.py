@@ -31,19 +31,16 @@ def mark(bitmap: Any, j: int) -> None:
 
 
 @inlined
-def add_product_row(left: Any, row: int, right: Any, sums: Any, stride: int, bitmap: Any) -> int:
-    """Add a row of left @ right to every `stride`-th of `sums`, and mark its pattern. Returns the multiplications."""
+def add_product_row(left: Any, row: int, right: Any, sums: Any, stride: int, bitmap: Any) -> None:
+    """Add a row of left @ right to every `stride`-th of `sums`, and mark its pattern."""
     indptr, indices, data = left
     right_indptr, right_indices, right_data = right
-    count = 0
     for entry in range(indptr[row], indptr[row + 1]):
         value, first, last = data[entry], right_indptr[indices[entry]], right_indptr[indices[entry] + 1]
-        count += last - first
         for other in range(first, last):
             j = right_indices[other]
             sums[j * stride] += value * right_data[other]
             mark(bitmap, j)
-    return count
 
 
 @helper
@@ -123,8 +120,8 @@ def _multiply(
     for chunk in range(part, len(bounds) - 1, parts):
         end = starts[chunk]
         for row in range(bounds[chunk], bounds[chunk + 1]):
-            multiplied = add_product_row(left, row, right, pointer(sums), 1, pointer(bitmap))
-            size = drain(pointer(bitmap), len(bitmap), pointer(pattern)) if multiplied else 0
+            add_product_row(left, row, right, pointer(sums), 1, pointer(bitmap))
+            size = drain(pointer(bitmap), len(bitmap), pointer(pattern))
             counts[row + 1] = size
             for place in range(size):
                 j = pattern[place]

@@ -8,7 +8,7 @@ whose removal costs less than the trial gains. Dead components cost nothing.
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, Sparse
+from mpinmf.arrays import Array, Sparse, column_squares
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.kernels.sparse_rows import multiply
 from mpinmf.parallel.split import SplitMatrix
@@ -92,7 +92,7 @@ def _grow_trials(
         latest = matrix.times(latest) - as_scipy(multiply(as_csr(factor), as_csr(projection), count), count)
         latest.data = np.maximum(latest.data, 0) / np.where(squares > 0, squares, 1)[latest.indices]
         latest.eliminate_zeros()
-        squares = matrix.total(np.bincount(latest.indices, latest.data**2, count) * 1.0)
+        squares = matrix.total(column_squares(latest))
         fits.append((latest, squares))
     (U, u_squares), (V, v_squares) = fits[1:]
     # Both factors get half of the scale.

@@ -6,14 +6,14 @@ from math import inf
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.arrays import Array, DenseOrSparse, Sparse, column_squares, transposed
 from mpinmf.global_method import dense_factors_fit, solve_globally
 from mpinmf.job import Job
 from mpinmf.kernels.csr import as_csr
 from mpinmf.kernels.residual import precise_squared_error
 from mpinmf.multifrontal.sparse_factors import SparseFactors
 from mpinmf.multifrontal.tree import Tree
-from mpinmf.parallel.rows import move_rows, scatter_rows
+from mpinmf.parallel.rows import rows_to_root, scatter_rows
 from mpinmf.parallel.split import SplitMatrix, split_rows
 from mpinmf.solvers.dense_factors import iteration_seconds
 from mpinmf.solvers.loop import Run, iterate, joined_histories
@@ -64,14 +64,14 @@ def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
 
 
 def _split_along(job: Job, tree: Tree) -> SplitMatrix:
-    """Rows stay with the rest of their leaf, and ranks get neighbouring leaves; under row dissection, columns."""
+    """Rows (under row dissection, columns) stay with their leaf, and a rank gets neighbouring leaves."""
     by_columns = tree.ordering == "row"
     A = orders = None
     if job.start is not None:
         A = job.problem.piece
         orders = _alike_together(job.start[0], tree.row_node), _alike_together(job.start[1], tree.column_node)
         if by_columns:
-            A, orders = A.T.tocsr(), orders[::-1]
+            A, orders = transposed(A), orders[::-1]
     matrix = split_rows(job.team, A, orders)
     return matrix.T if by_columns else matrix
 
@@ -88,9 +88,8 @@ def _alike_together(factor: DenseOrSparse, nodes: Array) -> Array:
 
 
 def _finish(job: Job, matrix: SplitMatrix, factors: SparseFactors, run: Run) -> Solution:
-    k, dtype = job.options.k, job.problem.dtype
-    best = factors.best
-    norms = np.sqrt(matrix.total(np.array([np.bincount(X.indices, X.data**2, k) for X in best], float)))
+    best, dtype = factors.best, job.problem.dtype
+    norms = np.sqrt(matrix.total(np.array([column_squares(X) for X in best])))
     W, H_t = (
         csr_array(
             ((X.data * scale[X.indices]).astype(dtype, copy=False), X.indices.copy(), X.indptr), X.shape
@@ -121,7 +120,4 @@ def _finish(job: Job, matrix: SplitMatrix, factors: SparseFactors, run: Run) -> 
 def _on_root(job: Job, solution: Solution) -> list[Sparse]:
     sides = zip((solution.W, solution.H_t), (solution.rows, solution.columns), job.problem.shape, strict=True)
     with phase("gather"):
-        return [
-            move_rows(job.team, X, held, lambda rank, n=n: np.arange(0 if rank else n))
-            for X, held, n in sides
-        ]
+        return [rows_to_root(job.team, *side) for side in sides]

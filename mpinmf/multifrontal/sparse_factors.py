@@ -122,7 +122,7 @@ class SparseFactors(Iterate):
         self._w.best, self._h.best = self._w.factor, self._h.factor
 
     def count_dead(self) -> int:
-        return np.count_nonzero(self._w.moments.gram.diagonal() * self._h.moments.gram.diagonal() == 0)
+        return int((self._w.moments.gram.diagonal() * self._h.moments.gram.diagonal() == 0).sum())
 
     def revive(self) -> None:
         self._move(0.0)

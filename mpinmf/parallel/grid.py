@@ -1,4 +1,4 @@
-"""A matrix on a 2D process grid, as in MPI-FAUN: A never moves, and the factors pass along the grid's lines."""
+"""A matrix on a 2D process grid, as in MPI-FAUN: A never moves, and factors pass along the grid's lines."""
 
 from functools import cached_property
 

@@ -70,6 +70,11 @@ def move_rows(
     return stacked[sources]
 
 
+def rows_to_root(team: Team, piece: DenseOrSparse, held: Array, count: int) -> DenseOrSparse:
+    """All `count` rows on the root, and none elsewhere. Communicates."""
+    return move_rows(team, piece, held, lambda rank: np.arange(0 if rank else count))
+
+
 def scatter_rows(team: Team, whole: Any, own: Array) -> DenseOrSparse:
     """The rows `own` of an array that only the root has. Communicates."""
     wanted = team.gather(own)

@@ -7,11 +7,12 @@ a ghost: they are sent its row of H, and send back their share of its row of A^T
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, hstack
 
-from mpinmf.arrays import Array, Sparse
+from mpinmf.arrays import Array, Sparse, row_squares
 from mpinmf.kernels.csr import Csr, as_csr, as_scipy, stack, take_rows
 from mpinmf.kernels.sparse_rows import multiply, transpose
 from mpinmf.parallel.team import Team
@@ -20,7 +21,7 @@ from mpinmf.timing import phase
 
 @dataclass(frozen=True)
 class Halo:
-    """One side of a rank's block: its `owned` indices, followed by its ghosts in the order of their owners."""
+    """One side of a rank's block: its `owned` indices, and then its ghosts in the order of their owners."""
 
     owned: Array
     ghosts: dict[int, Array]
@@ -62,13 +63,12 @@ class SplitMatrix:
         return as_scipy(multiply(*self.operands(as_csr(factor), k), k), k)
 
     def row_squares(self) -> Array:
-        squares = as_csr(csr_array(self._block.power(2).sum(axis=1)[:, None]))
-        ghosts = take_rows(squares, np.arange(len(self.rows), self._block.shape[0]))
-        whole = as_scipy(squares, 1).toarray()[: len(self.rows), 0]
-        shares = self._trade(ghosts, self._left.ghosts, self._left.lent)
+        own, ghosts = np.split(row_squares(self._block), [len(self.rows)])
+        parcels = {rank: ghosts[positions] for rank, positions in self._left.ghosts.items()}
+        shares = self.team.trade(parcels, list(self._left.lent))
         for positions, share in zip(self._left.lent.values(), shares, strict=True):
-            whole[positions] += as_scipy(share, 1).toarray()[:, 0]
-        return whole
+            own[positions] += share
+        return own
 
     def inner_products(self, left: Csr, right: Csr, shape: tuple[int, int]) -> Sparse:
         """left.T @ right for two factors, summed over the ranks."""
@@ -102,9 +102,9 @@ def split_rows(team: Team, A: Sparse | None, orders: tuple[Array, Array] | None)
     Rows and columns are taken in the given `orders`. Empty ones go to no rank.
     """
     with phase("distribute"):
-        make = _Splitter(A, *orders, team.size).share if A is not None and orders else None
+        make: Any = _Splitter(A, *orders, team.size).share if A is not None and orders else None
         team.wait()
-        block, rows, columns, ghosts, wanted = team.scatter(lambda rank: make and make(rank))
+        block, rows, columns, ghosts, wanted = team.scatter(make)
         by_number = np.argsort(columns)
         asked = team.exchange(wanted.get)
         lent = {

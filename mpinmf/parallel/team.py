@@ -47,7 +47,7 @@ class Team:
         return array
 
     def allgather_rows(self, share: Array, block: Array, offsets: Array) -> None:
-        """Fill `block`, in which rank r's `share` is rows offsets[r]:offsets[r + 1]. Alone, they are one array."""
+        """Fill `block`, whose rows offsets[r]:offsets[r + 1] are rank r's `share`. Alone, both are one."""
 
     def reduce_scatter_rows(self, block: Array, share: Array, offsets: Array) -> None:
         """The reverse: put this rank's rows of the sum of all `block`s in `share`. `block` is spoilt."""

@@ -17,6 +17,8 @@ from mpinmf.timing import phase
 
 # What one entry of A costs in a product, in multiply-adds of a dense kernel.
 _SPARSE_ENTRY_COST = 4
+_STEPS_BETWEEN_BALANCING = 4
+_MOST_LEAD = 30
 # Rounding in the objective. Float32 errors average out in the float64 sums; float64 errors do not.
 NOISE = {"float32": 1e-8, "float64": 2e-15}
 
@@ -83,11 +85,17 @@ class _Side:
             sums = self.factor.sum(axis=0, dtype=np.float64) if self.penalties.own.l1 else np.zeros(k)
             overlap = inner(self.factor, self._cross) if with_overlap else 0.0
             if with_overlap and self._linear is not None:
-                overlap += self._linear @ sums
+                overlap += float(self._linear @ sums)
             local = np.concatenate((gram(self.factor).ravel(), sums, (overlap,)))
         whole = self.matrix.total(local, "allreduce")
         self.moments = Moments(whole[: k * k].reshape(k, k), whole[k * k : -1])
         return float(whole[-1])
+
+    def scale(self, exponents: Array) -> None:
+        for array in (self.factor, self._unextrapolated):
+            if array is not None:
+                np.ldexp(array, exponents, out=array)
+        self.measure()
 
     def dead(self) -> Array:
         return self.moments.gram.diagonal() <= self._vanishing
@@ -131,6 +139,7 @@ class DenseFactors(Iterate):
         self.squared_norm = float(matrix.sum_and_squares[1])
         self.extrapolates = accelerate and rule.extrapolates
         self.noise = NOISE[matrix.dtype.name]
+        self._steps = 0
         self._w = _Side(matrix, W, rule, accelerate, penalties, held=0)
         self._h = _Side(matrix.T, H_t, rule, accelerate, penalties.swapped, held=penalties.fixed)
 
@@ -141,6 +150,9 @@ class DenseFactors(Iterate):
 
     def step(self, momentum: float) -> Fit:
         w, h = self._w, self._h
+        if self._steps % _STEPS_BETWEEN_BALANCING == 0:
+            self._balance()
+        self._steps += 1
         w.update(h, momentum)
         w.measure()
         h.update(w, momentum)
@@ -158,7 +170,7 @@ class DenseFactors(Iterate):
         copy(self._h.factor, self._h.best)
 
     def count_dead(self) -> int:
-        return np.count_nonzero(self._dead())
+        return int(self._dead().sum())
 
     def revive(self) -> None:
         w, h = self._w, self._h
@@ -169,6 +181,18 @@ class DenseFactors(Iterate):
 
     def on_any_rank(self, flag: bool) -> bool:
         return bool(self._w.matrix.total(np.array([float(flag)]))[0])
+
+    def _balance(self) -> None:
+        """Stop scale from drifting between the factors until one overflows, as it can under ALS."""
+        w, h = self._w, self._h
+        lead = np.frexp(h.moments.gram.diagonal())[1] - np.frexp(w.moments.gram.diagonal())[1]
+        if abs(lead).max() > _MOST_LEAD and not (w.penalties.own and w.penalties.other):
+            # Powers of two change no digit of any later iterate.
+            exponents = np.where(self._dead(), 0, lead // 4)
+            exponents[: w.penalties.fixed] = 0
+            if exponents.any():
+                w.scale(exponents)
+                h.scale(-exponents)
 
     def _dead(self) -> Array:
         dead = self._w.dead() | self._h.dead()

@@ -131,6 +131,8 @@ def iterate(factors: Iterate, max_iter: int, tol: float, watch: Watch, stage: st
     history = []
     fresh, converged = True, False
     for iteration in range(1, max_iter + 1):
+        # At an all but exact fit, a step that momentum spoilt could not be told from a good one.
+        fresh = fresh or last < 10 * factors.noise
         fit = factors.step(0.0 if fresh else momentum.weight)
         if not np.isfinite(fit.objective):
             raise FloatingPointError(f"the objective is {fit.objective} at iteration {iteration}")

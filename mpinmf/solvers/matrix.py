@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.arrays import Array, DenseOrSparse, Sparse, row_squares
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.csr import as_csr
 from mpinmf.kernels.moments import gram, inner, sum_and_squares
@@ -93,7 +93,7 @@ class DenseMatrix(Matrix):
         return sum_and_squares(self._array)
 
     def row_squares(self) -> Array:
-        return np.einsum("ij,ij->i", self._array, self._array, dtype=np.float64)
+        return row_squares(self._array)
 
     def squared_error(self, W: Array, H_t: Array) -> float:
         if not self._array.flags.c_contiguous and self._array.flags.f_contiguous:
@@ -133,11 +133,7 @@ class SparseMatrix(Matrix):
         return sum_and_squares(self._csr[2])
 
     def row_squares(self) -> Array:
-        indptr, _, data = self._csr
-        filled = np.flatnonzero(np.diff(indptr))
-        squares = np.zeros(self.shape[0])
-        squares[filled] = np.add.reduceat(np.square(data), indptr[filled], dtype=np.float64)
-        return squares
+        return row_squares(self._array)
 
     def squared_error(self, W: Array, H_t: Array) -> float:
         indptr, indices, data = self._csr

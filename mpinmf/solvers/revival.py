@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mpinmf.arrays import Array
+from mpinmf.arrays import Array, column_squares
 from mpinmf.kernels.moments import gram
 from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.ranking import descending
@@ -37,6 +37,6 @@ def revive_components(A: Matrix, A_t: Matrix, W: Array, H_t: Array, dead: Array)
     chosen = (A.rows[:, None] == worst).astype(W.dtype)
     missing = np.maximum(A_t.times(chosen) - H_t @ A.total(W.T @ chosen), 0)
     # Both factors get half of the scale, as at the start.
-    balance = np.sqrt(np.sqrt(A.total(np.square(missing, dtype=np.float64).sum(axis=0))))
+    balance = np.sqrt(np.sqrt(A.total(column_squares(missing))))
     W[:, dead[: len(worst)]] = chosen * balance
     H_t[:, dead[: len(worst)]] = missing / np.where(balance > 0, balance, 1)

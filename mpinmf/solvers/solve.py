@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.arrays import Array, DenseOrSparse, column_squares
 from mpinmf.solvers.dense_factors import DenseFactors, vanishing
 from mpinmf.solvers.loop import HISTORY, iterate
 from mpinmf.solvers.matrix import CANCELLATION_LIMIT, Matrix
@@ -27,7 +27,7 @@ class Settings(NamedTuple):
 
 @dataclass(frozen=True)
 class Solution:
-    """This rank's `rows` of W and `columns` of H, normalised but not yet sorted. The rest is on every rank."""
+    """This rank's `rows` of W and `columns` of H, normalised but unsorted. The rest is on every rank."""
 
     W: DenseOrSparse
     H_t: DenseOrSparse
@@ -59,15 +59,11 @@ def solve(
     with phase("finish"):
         W, H_t = factors.best
         del factors
-        norms = np.sqrt(matrix.total(np.array([_column_squares(W), _column_squares(H_t)])))
+        norms = np.sqrt(matrix.total(np.array([column_squares(W), column_squares(H_t)])))
         for factor, scale in zip((W, H_t), penalties.normalisers(*norms), strict=True):
-            factor *= scale
+            factor[:] *= scale
         squared_error = run.fit.squared_error * squared_norm
         if matrix.dtype != np.float64 or run.fit.squared_error < CANCELLATION_LIMIT:
             squared_error = matrix.squared_error(W, H_t)
     weights = norms[0] * norms[1]
     return Solution(W, H_t, rows, columns, weights, squared_norm, squared_error, run.converged, run.history)
-
-
-def _column_squares(factor: Array) -> Array:
-    return np.einsum("ij,ij->j", factor, factor, dtype=np.float64)

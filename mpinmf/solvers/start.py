@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from mpinmf.arrays import Array
+from mpinmf.arrays import Array, column_squares
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.elementwise import fill_uniform
 from mpinmf.solvers.matrix import Matrix
@@ -27,7 +27,7 @@ def random_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
     W, H_t = (aligned_empty((len(rows), k), matrix.dtype) for rows in (matrix.rows, matrix.T.rows))
     for name, factor, rows in (("W", W, matrix.rows), ("H", H_t, matrix.T.rows)):
         fill_uniform(factor, rows, stream_key(key, name))
-        factor *= float(2 * np.sqrt(term))
+        factor[:] *= float(2 * np.sqrt(term))
     return W, H_t
 
 
@@ -39,7 +39,7 @@ def nndsvd_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
 
     def part_norms(vectors: Array) -> Array:
         parts = (np.maximum(vectors, 0), np.minimum(vectors, 0))
-        return np.sqrt(matrix.total(np.array([np.einsum("ij,ij->j", p, p, dtype=np.float64) for p in parts])))
+        return np.sqrt(matrix.total(np.array([column_squares(part) for part in parts])))
 
     left, right = part_norms(U), part_norms(V)
     side = (left[1] * right[1] > 1.0001 * left[0] * right[0]).astype(int)

@@ -44,5 +44,5 @@ class Watch:
 
     def report(self, stage: str, iteration: int, total: int, relative_error: float) -> None:
         if self._callback is not None:
-            answer = self._callback(Progress(stage, iteration, total, relative_error, self.seconds))
+            answer: object = self._callback(Progress(stage, iteration, total, relative_error, self.seconds))
             self._asked_to_stop |= answer is True or answer is np.True_

@@ -1,0 +1,71 @@
+"""The multifrontal method on any number of ranks. Every rank checks against its own one-process run."""
+
+import numpy as np
+import pytest
+from references import assert_same_factors, banded, relative_error, scattered
+from scipy.sparse import block_diag, csr_array, issparse
+
+from mpinmf import factorize, read
+from mpinmf.multifrontal import leaves
+
+pytestmark = pytest.mark.mpi
+PAPER = {"allocation": "equal", "refine": 0, "accelerate": False}
+
+
+def assert_agrees(comm, A, k, **options):
+    options = {"method": "multifrontal", "max_iter": 12} | options
+    result = factorize(A if comm.rank == 0 else None, k, comm=comm, **options)
+    expected = factorize(A, k, **options)
+    assert_same_factors(result, expected)
+    assert result.relative_error == pytest.approx(relative_error(A, result.W, result.H), abs=1e-12)
+    np.testing.assert_allclose(result.history["objective"], expected.history["objective"], atol=1e-10)
+    np.testing.assert_array_equal(result.tree.row_permutation, expected.tree.row_permutation)
+    return result
+
+
+@pytest.mark.parametrize("height", [0, 1, 3])
+@pytest.mark.parametrize("solver", ["hals", "anls"])
+def test_the_papers_algorithm_gives_the_one_process_factors(comm, height, solver):
+    result = assert_agrees(comm, banded(211, 157), 17, height=height, solver=solver, **PAPER)
+    assert result.tree.n_leaves == 2**height
+    assert all(map(issparse, result.factors))
+
+
+@pytest.mark.parametrize("ordering", ["column", "row", "alternating"])
+@pytest.mark.parametrize("penalties", [{}, {"l1_w": 0.02, "squared_l1_h": 0.05}], ids=["plain", "penalised"])
+def test_refinement_gives_them_too(comm, ordering, penalties):
+    result = assert_agrees(comm, banded(401, 307), 67, height=3, ordering=ordering, **penalties)
+    assert all(map(issparse, result.factors))
+
+
+def test_so_do_moves_and_empty_rows_and_parts(comm):
+    parts = [banded(40, 31, seed=1) * 100, csr_array((5, 3)), banded(90, 70), csr_array([[1e3]])]
+    assert_agrees(comm, csr_array(block_diag(parts)), 31, height=2, allocation="equal")
+
+
+def test_so_does_a_handover_to_dense_factors(comm):
+    result = assert_agrees(comm, scattered(83, 71, 0.5), 8, height=1)
+    assert not any(map(issparse, result.factors))
+
+
+@pytest.mark.parametrize("A", [csr_array((3, 2)), csr_array([[0, 2.0]])], ids=["zeros", "one entry"])
+def test_ranks_may_have_nothing_to_do(comm, A):
+    result = factorize(A, 2, comm=comm, method="multifrontal")
+    np.testing.assert_allclose(result.W @ result.H, A.toarray())
+
+
+def test_a_heavy_leaf_is_shared(comm, monkeypatch):
+    monkeypatch.setattr(leaves, "LEAST_SHARE_SECONDS", 0)
+    for height in (0, 1):
+        result = assert_agrees(comm, banded(211, 157), 9, height=height, refine=0)
+        assert ("leaves" in result.bytes_sent) == (comm.size > 1 + height)
+
+
+@pytest.mark.mpi(min_size=2)
+def test_refinement_sends_a_small_part_of_what_the_grid_does(comm):
+    A = read("neighbours:3000").matrix
+    refined = factorize(A, 128, comm=comm, height=3, max_iter=5, refine=4).bytes_sent
+    on_grid = factorize(A, 128, comm=comm, method="global", init="random", max_iter=4).bytes_sent
+    assert (
+        sum(spread.mean for spread in refined.values()) < sum(spread.mean for spread in on_grid.values()) / 10
+    )

@@ -1,0 +1,159 @@
+import os
+import subprocess
+import sys
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from references import hals_sweep, scattered
+from scipy.sparse import csr_array
+
+from mpinmf.kernels.csr import as_csr, as_scipy, stack, take_rows
+from mpinmf.kernels.elementwise import extrapolate, fill_uniform
+from mpinmf.kernels.hals import hals_sweeps
+from mpinmf.kernels.jit import kernel_threads
+from mpinmf.kernels.moments import gram, inner, sum_and_squares
+from mpinmf.kernels.product import sparse_product
+from mpinmf.kernels.residual import precise_squared_error
+from mpinmf.kernels.sparse_hals import SparseFactor, update_sparse
+from mpinmf.kernels.sparse_rows import multiply, transpose
+
+seeds = st.integers(0, 2**32 - 1)
+dtypes = st.sampled_from([np.float64, np.float32])
+
+
+def assert_close(found, expected, dtype):
+    scale = abs(expected).max(initial=0)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=500 * np.finfo(dtype).eps * scale)
+
+
+def guarded(shape, dtype):
+    """An array in the middle of a buffer, whose ends show any write out of bounds."""
+    buffer = np.full(shape[0] * shape[1] + 64, -7, dtype)
+    return buffer[32:-32].reshape(shape), lambda: (buffer[:32] == -7).all() and (buffer[-32:] == -7).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("density", [0.02, 0.6])
+def test_sparse_product_equals_scipy_at_every_width(dtype, density):
+    A = scattered(41, 29, density).astype(dtype)
+    for k in [*range(1, 140), 257]:
+        factor = np.random.default_rng(k).random((29, k)).astype(dtype)
+        out, untouched = guarded((41, k), dtype)
+        sparse_product(*as_csr(A), factor, out)
+        assert_close(out, A @ factor, dtype)
+        assert untouched()
+
+
+@given(st.integers(0, 110), st.integers(1, 70), st.integers(1, 3), dtypes, seeds)
+def test_sweeps_equal_column_by_column_updates(rows, k, sweeps, dtype, seed):
+    rng = np.random.default_rng(seed)
+    other = rng.random((k + 5, k)) ** 4
+    cross = (rng.random((rows, k + 5)) @ other).astype(dtype)
+    factor, untouched = guarded((rows, k), dtype)
+    factor[:] = rng.random((rows, k)) / k
+    expected = factor.astype(np.float64)
+    for _ in range(sweeps):
+        hals_sweep(expected, other.T @ other, cross)
+    hals_sweeps(factor, other.T @ other, cross, sweeps)
+    assert_close(factor, expected, dtype)
+    assert untouched()
+
+
+@given(st.integers(0, 700), st.integers(1, 80), dtypes, seeds)
+def test_sums_over_rows_equal_numpy(rows, k, dtype, seed):
+    left, right = np.random.default_rng(seed).random((2, rows, k)).astype(dtype)
+    wide = left.astype(np.float64)
+    assert_close(gram(left), wide.T @ wide, dtype)
+    assert inner(left, right) == pytest.approx((wide * right).sum(), rel=1e-12)
+    assert sum_and_squares(left.T) == pytest.approx([wide.sum(), (wide**2).sum()], rel=1e-12)
+
+
+def test_threads_change_no_digit():
+    A, rng = scattered(3000, 2000, 0.01), np.random.default_rng(0)
+    other = rng.random((2000, 40))
+
+    def half_step(threads):
+        factor, cross = np.ones((3000, 40)), np.empty((3000, 40))
+        with kernel_threads(threads):
+            sparse_product(*as_csr(A), other, cross)
+            hals_sweeps(factor, gram(other), cross, 2)
+            return factor, gram(factor), inner(factor, cross), *multiply(as_csr(A), as_csr(A.T), 3000)
+
+    for alone, together in zip(half_step(1), half_step(2), strict=True):
+        np.testing.assert_array_equal(alone, together)
+
+
+def test_extrapolation_clips_at_zero():
+    previous = np.array([[1.0, 5.0, 2.0]])
+    extrapolate(np.array([[3.0, 1.0, 2.0]]), previous, 0.5)
+    assert previous.tolist() == [[4, 0, 2]]
+
+
+def test_random_numbers_are_uniform_and_follow_the_row_number():
+    whole, some = np.empty((5000, 4)), np.empty((2, 4))
+    fill_uniform(whole, np.arange(5000), 1)
+    fill_uniform(some, np.array([4321, 7]), 1)
+    np.testing.assert_array_equal(some, whole[[4321, 7]])
+    assert 0 < whole.min() < whole.max() < 1
+    assert np.histogram(whole, 10, (0, 1))[0] == pytest.approx(2000, rel=0.1)
+    assert abs(np.corrcoef(np.hstack((whole[1:], whole[:-1])).T) - np.eye(8)).max() < 0.06
+
+
+@given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 150), st.sampled_from([0, 0.05, 0.9]), seeds)
+def test_sparse_algebra_equals_scipy(m, n, k, density, seed):
+    A, B = scattered(m, n, 0.2, seed), scattered(n, k, density, seed + 1)
+    product = as_scipy(multiply(as_csr(A), as_csr(B), k), k)
+    assert product.has_canonical_format
+    assert_close(product.toarray(), (A @ B).toarray(), np.float64)
+    assert (as_scipy(transpose(as_csr(A), n), m) != A.T).nnz == 0
+    rows = np.array([m - 1, 0])
+    stacked = as_scipy(stack([take_rows(as_csr(A), rows), as_csr(A)]), n)
+    assert (stacked != A[np.r_[rows, :m]]).nnz == 0
+
+
+@given(st.integers(1, 90), st.integers(1, 70), st.integers(0, 3), st.booleans(), seeds)
+def test_sparse_update_equals_the_dense_one(m, k, sweeps, penalised, seed):
+    A, other, start = (
+        scattered(m, 50, 0.06, seed),
+        scattered(50, k, 0.05, seed + 1),
+        scattered(m, k, 0.05, seed + 2),
+    )
+    linear, ridge, coupling = np.random.default_rng(seed).random((3, k)) * 0.02 * penalised
+    plain, cross = (other.T @ other).toarray(), (A @ other).toarray()
+    shifted = plain + np.diag(ridge) + np.outer(coupling, coupling)
+    expected = start.toarray()
+    for _ in range(sweeps):
+        hals_sweep(expected, shifted, cross - linear)
+    ahead = np.maximum(0, expected + 0.5 * (expected - 2 * start.toarray()))
+
+    inverse = np.divide(1, shifted.diagonal(), out=np.zeros(k), where=shifted.diagonal() > 0)
+    terms = np.column_stack((inverse, linear, coupling, plain.diagonal(), np.zeros(k)))
+    factor = SparseFactor(*as_csr(start), 2 * start.data)
+    update = update_sparse(factor, as_csr(A), as_csr(other), as_csr(csr_array(plain)), terms, sweeps, 0.5)
+    np.testing.assert_allclose(as_scipy(update.factor.csr, k).toarray(), ahead, atol=1e-9, rtol=1e-9)
+    assert update.overlap == pytest.approx((ahead * cross).sum())
+    if not sweeps:
+        assert_close(update.explained, (expected * (2 * cross - expected @ plain)).sum(axis=1), np.float64)
+
+
+def test_precise_error_equals_exact_arithmetic_near_a_perfect_fit():
+    W, H_t = scattered(12, 3, 0.5, 1), scattered(9, 3, 0.5, 2)
+    A = csr_array(W @ H_t.T)
+    A.data *= 1 + 1e-12 * np.random.default_rng(0).random(A.nnz)
+    exact = np.vectorize(Fraction)
+    expected = ((exact(A.toarray()) - exact(W.toarray()) @ exact(H_t.toarray()).T) ** 2).sum()
+    assert precise_squared_error(A, W, H_t) == pytest.approx(float(expected), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [{"MPINMF_VECTOR_BYTES": "64"}, {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}],
+    ids=["512-bit vectors", "no vector extensions"],
+)
+def test_kernels_are_right_for_other_processors(machine):
+    command = [sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", "equal and not other_processors"]
+    run = subprocess.run(command, env=os.environ | machine, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout

@@ -1,0 +1,42 @@
+"""Imports point one way: fronts, the API, methods, solvers, kernels."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "mpinmf"
+LAYERS = [
+    {"__init__", "__main__", "cli"},
+    {"api"},
+    {"assembly", "projection"},
+    {"multifrontal", "global_method", "job", "problem", "result", "io"},
+    {"parallel"},
+    {"solvers"},
+    {"kernels"},
+]
+MODULES = sorted(PACKAGE.rglob("*.py"))
+
+
+def layer(name):
+    """What no layer lists is small and shared, and lies below them all."""
+    return next((depth for depth, names in enumerate(LAYERS) if name in names), len(LAYERS))
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(PACKAGE)))
+def test_a_module_imports_nothing_above_it(path):
+    own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    names = list(imports(path))
+    assert [
+        name for name in names if name.startswith("mpinmf.") and layer(name.split(".")[1]) < layer(own)
+    ] == []
+    if own in ("solvers", "kernels"):
+        assert [name for name in names if name.startswith(("mpi4py", "petsc4py"))] == []
