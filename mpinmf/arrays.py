@@ -20,6 +20,16 @@ def transposed(matrix: DenseOrSparse) -> DenseOrSparse:
     return np.ascontiguousarray(matrix.T) if isinstance(matrix, np.ndarray) else matrix.T.tocsr()
 
 
+def scale_columns(matrix: DenseOrSparse, scales: Array) -> DenseOrSparse:
+    """A new array of the same precision, with no stored zeros."""
+    if isinstance(matrix, np.ndarray):
+        return matrix * scales.astype(matrix.dtype)
+    scaled = matrix.copy()
+    scaled.data *= scales[matrix.indices]
+    scaled.eliminate_zeros()
+    return scaled
+
+
 def row_squares(matrix: DenseOrSparse) -> Array:
     """The squared norm of each row, in float64."""
     if isinstance(matrix, np.ndarray):

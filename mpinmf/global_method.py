@@ -47,7 +47,7 @@ def _start(job: Job, matrix: Matrix) -> Pair:
         W, H_t = _from_root(team, W, matrix.rows, matrix), _from_root(team, H_t, columns, matrix)
     else:
         assert name is not None
-        W, H_t = STARTS["random" if name == "auto" else name](matrix, k, stream_key(job.options.seed))
+        W, H_t = STARTS["nndsvd" if name == "auto" else name](matrix, k, stream_key(job.options.seed))
     if n_fixed := job.settings.penalties.fixed:
         known = _from_root(team, job.fixed, columns, matrix)
         if not given:

@@ -16,7 +16,7 @@ from mpinmf.parallel.team import Team
 from mpinmf.problem import Problem, as_dataset
 from mpinmf.result import Result
 from mpinmf.solvers.penalties import Penalties, Penalty
-from mpinmf.solvers.solve import Settings
+from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.watch import Watch
 from mpinmf.validation import prepare
 
@@ -37,6 +37,10 @@ class Job:
     """What W and H are to be multiplied by in the end."""
     start: Pair | None
     fixed: DenseOrSparse | None
+
+    @property
+    def has_dense_start(self) -> bool:
+        return self.start is not None and not all(map(issparse, self.start))
 
     def require_memory(self, own_bytes: float, what: str, advice: str) -> None:
         """Refuse, on every rank, unless each node can hold what its ranks ask for. Communicates."""

@@ -11,6 +11,7 @@ from typing import Any
 from mpinmf.errors import InputError
 
 SOLVERS = ("hals", "mu", "als", "anls", "newton", "pg", "active-set", "admm", "nenmf")
+MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine")
 TRANSFORM_OPTIONS = ("variable", "negatives", "dtype", "threads")
 NAMED_STARTS = ("auto", "random", "nndsvd")
 

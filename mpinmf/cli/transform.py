@@ -9,6 +9,7 @@ from mpinmf.cli.arguments import add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output
 from mpinmf.cli.facts import Facts, result_facts
 from mpinmf.cli.summary import Line, result_lines
+from mpinmf.options import TRANSFORM_OPTIONS
 
 if TYPE_CHECKING:
     from mpinmf.parallel.team import Team
@@ -21,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("result", metavar="RESULT", help="a file that `mpinmf fit` wrote")
     add_input(parser)
     add_output(parser, "transformed")
-    add_options(parser, ("variable", "negatives", "dtype", "threads"), with_defaults=False)
+    add_options(parser, TRANSFORM_OPTIONS, with_defaults=False)
 
 
 def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:

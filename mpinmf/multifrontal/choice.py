@@ -1,14 +1,78 @@
-import math
-import os
+"""What `--method auto` and an unset `--height` decide. No choice depends on the rank count."""
 
 from mpinmf.arrays import Sparse
 from mpinmf.job import Job
+from mpinmf.multifrontal import costs
+from mpinmf.multifrontal.reach import reached_shares
+from mpinmf.options import MULTIFRONTAL_OPTIONS, Options, flag
+from mpinmf.parallel.team import Team
+from mpinmf.timing import phase
+
+_FEWEST_COMPONENTS_PER_LEAF = 8
+# How sparse the factors of a mesh are: entries per row, and components that one overlaps.
+_BEST_CASE = (3, 15)
+# Without small separators, sparse factors only pay where at best they would be this much faster.
+_ADVANTAGE_WORTH_A_TRY = 40
+# Neighbourhoods in a 3D mesh grow by a factor of 3 in the third step; in a random graph, by far more.
+_MOST_GROWTH = 6
+_MOST_ROWS = 0.4
 
 
 def choose_height(A: Sparse, k: int) -> int:
-    return max(0, round(math.log2(k / float(os.environ.get("PER", 32)))))
+    """The height that gets to the refinement soonest. Even a small k gets one level."""
+    highest = max(1, (k // _FEWEST_COMPONENTS_PER_LEAF).bit_length() - 1)
+    return min(
+        range(1, highest + 1), key=lambda height: costs.up_to_refinement(sum(A.shape), A.nnz, k, height)
+    )
 
 
 def choose_method(job: Job) -> tuple[str, str]:
-    o = job.options
-    return (o.method if o.method != "auto" else "multifrontal" if o.height is not None else "global"), ""
+    """The method, and why if the choice was ours. Communicates."""
+    options = job.options
+    if options.method != "auto":
+        return options.method, ""
+    defaults = Options(k=options.k)
+    for name in MULTIFRONTAL_OPTIONS:
+        if getattr(options, name) != getattr(defaults, name):
+            return "multifrontal", f"{flag(name)} was given"
+    for applies, reason in (
+        (not job.problem.is_sparse, "the matrix is dense"),
+        (options.grid is not None, "--grid was given"),
+        (options.fixed_h is not None, "--fixed-h was given"),
+        (
+            options.solver != "hals",
+            f"only hals can keep the factors sparse, and the solver is {options.solver}",
+        ),
+        (job.team.broadcast(job.has_dense_start), "the given start is dense"),
+    ):
+        if applies:
+            return "global", reason
+    with phase("choose", whole=True):
+        return _by_structure(job)
+
+
+def _by_structure(job: Job) -> tuple[str, str]:
+    team, problem, k = job.team, job.problem, job.options.k
+    (m, n), nonzeros = problem.shape, problem.stored
+    dense = costs.dense_iteration(m + n, nonzeros, k)
+    sparse = 8 * costs.LOOP_SECONDS + costs.sparse_update(m + n, 2 * nonzeros, *_BEST_CASE)
+    if dense < 1.3 * sparse or not nonzeros:
+        return "global", f"at k = {k}, dense factors cost no more than sparse ones could"
+    if problem.bounds[1] < m:
+        return _by_reach(job, team, dense / sparse)
+    return team.broadcast(team.on_root(lambda: _by_reach(job, Team(), dense / sparse)))
+
+
+def _by_reach(job: Job, holders: Team, advantage: float) -> tuple[str, str]:
+    problem, k = job.problem, job.options.k
+    shares = reached_shares(holders, problem.piece)
+    first = next(shares)
+    if first > _MOST_ROWS:
+        return "global", f"a row shares columns with {first:.0%} of the others, so the factors would fill in"
+    second, third = next(shares), next(shares)
+    evidence = f"three steps from a row reach {third:.1%} of the others"
+    if third <= min(_MOST_ROWS, _MOST_GROWTH * second):
+        return "multifrontal", f"{evidence}, so separators are small and the factors stay sparse"
+    if advantage > _ADVANTAGE_WORTH_A_TRY:
+        return "multifrontal", f"at k = {k}, even factors with many non-zeros are cheaper than dense ones"
+    return "global", f"{evidence}, so there are no small separators"

@@ -8,20 +8,20 @@ from scipy.sparse import coo_array, csr_array
 from mpinmf.arrays import Array, Sparse
 from mpinmf.job import Job
 from mpinmf.multifrontal.allocate import energy_shares, equal_shares, estimate_gains
+from mpinmf.multifrontal.costs import LOOP_SECONDS, dense_iteration
 from mpinmf.multifrontal.fronts import extract_fronts
 from mpinmf.multifrontal.tree import Tree
 from mpinmf.parallel.grid import distribute
 from mpinmf.parallel.layout import choose_grid
 from mpinmf.parallel.schedule import schedule
 from mpinmf.parallel.team import Team
-from mpinmf.solvers.dense_factors import iteration_seconds
 from mpinmf.solvers.loop import HISTORY
-from mpinmf.solvers.solve import Settings, Solution, solve
+from mpinmf.solvers.settings import Settings
+from mpinmf.solvers.solve import Solution, solve
 from mpinmf.solvers.start import STARTS, stream_key
 from mpinmf.timing import phase
 
-# Seconds per iteration: what the loop itself takes, and the least that is worth a share of a leaf.
-_LOOP_SECONDS = 1e-4
+# The least work per iteration that repays a rank's part in the collectives of a shared leaf.
 LEAST_SHARE_SECONDS = 1e-3
 
 _Entries = tuple[Array, Array, Array]
@@ -68,7 +68,7 @@ def solve_leaves(job: Job, tree: Tree, settings: Settings) -> Solution:
     fronts = _Fronts(team, job.problem.piece, tree)
     shares = equal_shares(tree, k) if job.options.allocation == "equal" else _by_energy(team, tree, k, fronts)
     shapes = np.column_stack((np.diff(tree.row_offsets), np.diff(tree.column_offsets)))
-    costs = _LOOP_SECONDS + iteration_seconds(shapes.sum(axis=1), tree.front_nnz, shares)
+    costs = LOOP_SECONDS + dense_iteration(shapes.sum(axis=1), tree.front_nnz, shares)
     plan = schedule(costs, team.size, LEAST_SHARE_SECONDS)
     own = sorted((leaf for leaf, ranks in enumerate(plan) if team.rank in ranks), key=lambda i: -len(plan[i]))
     need = max((shares[i] * (32 * shapes[i].sum() / len(plan[i]) + 40 * shares[i]) for i in own), default=0)

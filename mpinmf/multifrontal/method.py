@@ -1,6 +1,5 @@
 """Multifrontal NMF (Sao and Kannan): dissect on the root, solve the leaves, and refine."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +19,7 @@ from mpinmf.solvers.solve import Solution
 from mpinmf.timing import phase
 
 # Leaves that refinement will go on from need not be polished.
-_ROUGH_TOL = float(os.environ.get("ROUGH", 3e-3))
+_ROUGH_TOL = 1e-2
 
 
 def dissect_as_asked(A: DenseOrSparse, options: Options) -> Tree:

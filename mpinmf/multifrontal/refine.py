@@ -6,28 +6,29 @@ from math import inf
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse, column_squares, transposed
+from mpinmf.arrays import Array, DenseOrSparse, Sparse, column_squares, scale_columns, transposed
 from mpinmf.global_method import dense_factors_fit, solve_globally
 from mpinmf.job import Job
 from mpinmf.kernels.csr import as_csr
 from mpinmf.kernels.residual import precise_squared_error
+from mpinmf.multifrontal.costs import dense_iteration
 from mpinmf.multifrontal.sparse_factors import SparseFactors
 from mpinmf.multifrontal.tree import Tree
 from mpinmf.parallel.rows import rows_to_root, scatter_rows
 from mpinmf.parallel.split import SplitMatrix, split_rows
-from mpinmf.solvers.dense_factors import iteration_seconds
 from mpinmf.solvers.loop import Run, iterate, joined_histories
 from mpinmf.solvers.matrix import CANCELLATION_LIMIT
 from mpinmf.solvers.solve import Solution
 from mpinmf.timing import phase
 
 # Spreading the matrix anew is not worth it unless dense factors are clearly faster.
-_HANDOVER_RATIO = 1.3
+_HANDOVER_RATIO = 1.15
 
 
 def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
     """Run HALS from the job's start, with sparse factors for as long as that is faster. Communicates."""
-    team, problem, settings = job.team, job.problem, job.settings
+    team, problem = job.team, job.problem
+    settings = job.settings._replace(solver="hals", max_iter=max_iter, tol=tol, moves=job.settings.accelerate)
     (m, n), k = problem.shape, job.options.k
     with phase("distribute"):
         matrix = _split_along(job, tree)
@@ -39,13 +40,13 @@ def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
         )
     del W, H_t
     dense_seconds = (
-        _HANDOVER_RATIO * iteration_seconds(m + n, problem.stored, k) if dense_factors_fit(job) else inf
+        _HANDOVER_RATIO * dense_iteration(m + n, problem.stored, k) if dense_factors_fit(job) else inf
     )
     factors = SparseFactors(
         matrix, start, (m, n, problem.stored), settings.accelerate, settings.penalties, dense_seconds
     )
     del start
-    run = iterate(factors, max_iter, tol, job.watch, "refine")
+    run = iterate(factors, settings, job.watch, "refine")
     with phase("finish"):
         solution = _finish(job, matrix, factors, run)
     remaining = max_iter - len(run.history)
@@ -54,7 +55,7 @@ def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
 
     pair = _on_root(job, solution)
     job.start = (pair[0], pair[1]) if team.is_root else None
-    job.settings = settings._replace(solver="hals", max_iter=remaining, tol=tol)
+    job.settings = settings._replace(max_iter=remaining)
     problem.notes.append(
         f"the factors filled in, so refinement went on with dense ones after iteration {len(run.history)}"
     )
@@ -90,14 +91,8 @@ def _alike_together(factor: DenseOrSparse, nodes: Array) -> Array:
 def _finish(job: Job, matrix: SplitMatrix, factors: SparseFactors, run: Run) -> Solution:
     best, dtype = factors.best, job.problem.dtype
     norms = np.sqrt(matrix.total(np.array([column_squares(X) for X in best])))
-    W, H_t = (
-        csr_array(
-            ((X.data * scale[X.indices]).astype(dtype, copy=False), X.indices.copy(), X.indptr), X.shape
-        )
-        for X, scale in zip(best, job.settings.penalties.normalisers(*norms), strict=True)
-    )
-    W.eliminate_zeros()
-    H_t.eliminate_zeros()
+    scales = job.settings.penalties.normalisers(*norms)
+    W, H_t = (scale_columns(X, scale).astype(dtype) for X, scale in zip(best, scales, strict=True))
     squared_error = run.fit.squared_error * factors.squared_norm
     solution = Solution(
         W,

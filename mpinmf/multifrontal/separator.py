@@ -33,8 +33,13 @@ def find_hubs(graph: Graph, n_first: int) -> Array:
     """
     n_edges = len(graph.neighbours) // 2
     counts = (n_first, graph.n_vertices - n_first)
-    limits = [max(_HUB_FACTOR * n_edges / own, other**0.5) for own, other in (counts, counts[::-1])]
-    return graph.degrees > np.repeat(limits, counts)
+    kinds = zip(np.split(graph.degrees, [n_first]), counts, counts[::-1], strict=True)
+    return np.concatenate([are_hubs(degrees, n_edges / own, other) for degrees, own, other in kinds])
+
+
+def are_hubs(degrees: Array, mean: float, most: int) -> Array:
+    """Which rows are dense, given their non-zeros, the mean of those and the number of columns."""
+    return degrees > max(_HUB_FACTOR * mean, most**0.5)
 
 
 def choose_sides(graph: Graph, shared: slice, cluster: Array, partitioner: str) -> Array | None:

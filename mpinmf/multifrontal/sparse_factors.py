@@ -1,5 +1,6 @@
 """HALS on the whole problem, with both factors and their Gram matrices kept sparse."""
 
+from itertools import cycle
 from math import inf
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from mpinmf.arrays import Array, Sparse
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.kernels.sparse_hals import SparseFactor, Update, update_sparse
-from mpinmf.multifrontal.moves import move_components
+from mpinmf.multifrontal.costs import sparse_update
 from mpinmf.parallel.split import SplitMatrix
 from mpinmf.solvers.dense_factors import NOISE, product_cost, vanishing
 from mpinmf.solvers.loop import Fit, Iterate
+from mpinmf.solvers.moves import move_components
 from mpinmf.solvers.penalties import Moments, Penalties, Shift
 from mpinmf.solvers.rules.hals import Hals
 from mpinmf.timing import phase
@@ -18,7 +20,6 @@ from mpinmf.timing import phase
 # HALS leaves tails that shrink geometrically away from a component and never reach zero. They would
 # fill the factors, so entries end where they are lost in the rounding of their component's norm.
 _NEGLIGIBLE = 1e-14
-_FIRST_MOVE = 3
 
 
 def sweep_terms(gram: Sparse, shift: Shift, norms: Array) -> Array:
@@ -34,6 +35,7 @@ class _Side:
 
     def __init__(self, matrix: SplitMatrix, start: Sparse, rule: Hals, penalties: Penalties) -> None:
         self.matrix, self.penalties, self._rule, self.k = matrix, penalties, rule, start.shape[1]
+        self.squares = matrix.row_squares()
         self.replace(start)
         self.best = self.factor
 
@@ -68,7 +70,7 @@ class _Side:
         factor, sums = self.factor, np.zeros(self.k)
         if self.penalties.own.l1:
             sums = self.matrix.total(np.bincount(factor.indices, factor.values, self.k) * 1.0, "allreduce")
-        self.moments = Moments(self.matrix.inner_products(factor.csr, factor.csr, (self.k, self.k)), sums)
+        self.moments = Moments(self.matrix.inner_products(own := as_scipy(factor.csr, self.k), own), sums)
 
 
 class SparseFactors(Iterate):
@@ -91,11 +93,9 @@ class SparseFactors(Iterate):
         rules = (Hals(accelerate, product_cost(shape, stored, True, k)) for shape in ((m, n), (n, m)))
         self._w = _Side(matrix, W, next(rules), penalties)
         self._h = _Side(matrix.T, H_t, next(rules), penalties.swapped)
-        self._row_squares = matrix.row_squares()
-        self.squared_norm = float(matrix.total(np.array([self._row_squares.sum()]))[0])
+        self._seeding_sides = cycle([(self._w, self._h), (self._h, self._w)])
+        self.squared_norm = float(matrix.total(np.array([self._w.squares.sum()]))[0])
         self._size, self._dense_seconds, self._seconds = size, dense_seconds, 0.0
-        self._next_move, self._moved_at = _FIRST_MOVE, inf
-        self._objective = inf
 
     @property
     def best(self) -> tuple[Sparse, Sparse]:
@@ -111,8 +111,8 @@ class SparseFactors(Iterate):
         )
         self._seconds = self._seconds_for(*sizes)
         error = self.squared_norm - 2 * overlap + w.moments.gram.multiply(h.moments.gram).sum()
-        self._objective = float(error + 2 * w.penalties.value(w.moments, h.moments))
-        return Fit(self._objective / self.squared_norm, float(error) / self.squared_norm)
+        objective = float(error + 2 * w.penalties.value(w.moments, h.moments))
+        return Fit(objective / self.squared_norm, float(error) / self.squared_norm)
 
     def retreat(self) -> None:
         self._w.retreat()
@@ -121,21 +121,12 @@ class SparseFactors(Iterate):
     def keep(self) -> None:
         self._w.best, self._h.best = self._w.factor, self._h.factor
 
+    def restore(self) -> None:
+        for side, factor in zip((self._w, self._h), self.best, strict=True):
+            side.replace(factor)
+
     def count_dead(self) -> int:
         return int((self._w.moments.gram.diagonal() * self._h.moments.gram.diagonal() == 0).sum())
-
-    def revive(self) -> None:
-        self._move(0.0)
-
-    def rearrange(self, iteration: int, least_gain: float, settled: bool) -> bool:
-        """Moves are tried early on, again soon while they pay, ever more rarely otherwise, and at the end."""
-        if not self.extrapolates or (iteration < self._next_move and not settled):
-            return False
-        worthwhile = self._objective < self._moved_at - least_gain * self.squared_norm
-        moved = worthwhile and self._move(least_gain * self.squared_norm)
-        self._moved_at = self._objective
-        self._next_move = iteration + _FIRST_MOVE if moved else 4 * iteration
-        return moved
 
     def gives_up(self) -> bool:
         return self._seconds > self._dense_seconds
@@ -144,24 +135,27 @@ class SparseFactors(Iterate):
         return self._w.matrix.team.any(flag)
 
     def _seconds_for(self, in_w: float, in_h: float) -> float:
-        """As `iteration_seconds`, for factors with this many entries."""
+        """The cost of an iteration, with this many entries in the factors."""
         m, n, stored = self._size
-        seconds = 0.0
-        for rows, entries, other in ((m, in_w, self._h), (n, in_h, self._w)):
-            neighbours = other.moments.gram.nnz / other.k
-            seconds += 1e-9 * (
-                entries / rows * (1.3 * stored + 1.5 * entries) + rows * (60 + 0.15 * neighbours**2)
-            )
-        return seconds
+        sides = ((m, in_w, self._h), (n, in_h, self._w))
+        return sum(
+            sparse_update(rows, stored, entries / rows, other.moments.gram.nnz / other.k)
+            for rows, entries, other in sides
+        )
 
-    def _move(self, least_gain: float) -> bool:
-        w, h = self._w, self._h
+    def move(self, least_gain: float | None) -> bool:
+        w, h = next(self._seeding_sides)
         with phase("move", whole=True):
             factors = as_scipy(w.factor.csr, w.k), as_scipy(h.factor.csr, h.k)
-            residuals: Array = self._row_squares - w.explained(h)
-            residuals[residuals < 1e-12 * self._row_squares] = 0
+            residuals: Array = w.squares - w.explained(h)
+            residuals[residuals < 1e-12 * w.squares] = 0
             moved = move_components(
-                w.matrix, factors, (w.moments, h.moments), w.penalties, residuals, least_gain
+                w.matrix,
+                factors,
+                (w.moments, h.moments),
+                w.penalties,
+                residuals,
+                least_gain and least_gain * self.squared_norm,
             )
             if moved is not None:
                 w.replace(moved[0])

@@ -70,10 +70,11 @@ class SplitMatrix:
             own[positions] += share
         return own
 
-    def inner_products(self, left: Csr, right: Csr, shape: tuple[int, int]) -> Sparse:
+    def inner_products(self, left: Sparse, right: Sparse) -> Sparse:
         """left.T @ right for two factors, summed over the ranks."""
+        shape = (left.shape[1], right.shape[1])
         with phase("gram"):
-            own = as_scipy(multiply(transpose(left, shape[0]), right, shape[1]), shape[1])
+            own = as_scipy(multiply(transpose(as_csr(left), shape[0]), as_csr(right), shape[1]), shape[1])
         if self.team.size == 1:
             return own
         own = own.tocoo()

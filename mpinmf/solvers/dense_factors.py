@@ -1,6 +1,7 @@
 """Alternating updates of two dense factors, for any matrix and any update rule."""
 
-from typing import Any
+from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from mpinmf.kernels.elementwise import copy, extrapolate
 from mpinmf.kernels.moments import gram, inner
 from mpinmf.solvers.loop import Fit, Iterate
 from mpinmf.solvers.matrix import Matrix
+from mpinmf.solvers.moves import move_components
 from mpinmf.solvers.penalties import Moments, Penalties
-from mpinmf.solvers.revival import revive_components
 from mpinmf.solvers.rule import Rule
 from mpinmf.timing import phase
 
@@ -32,14 +33,6 @@ def product_cost(shape: tuple[int, int], stored: int, is_sparse: bool, k: int) -
     """See `Rule`."""
     entries = stored * (_SPARSE_ENTRY_COST if is_sparse else 1)
     return (entries + shape[1] * k / 2) / (shape[0] * k)
-
-
-def iteration_seconds(sides: Any, nonzeros: Any, k: Any) -> Any:
-    """About how long one core takes for a HALS iteration on a sparse matrix with m + n = `sides`.
-
-    The constants are from one AVX2 processor. They serve to compare ways of doing a job.
-    """
-    return 1e-9 * k * (0.27 * nonzeros + sides * (3 + 0.16 * k))
 
 
 class _Side:
@@ -97,6 +90,11 @@ class _Side:
                 np.ldexp(array, exponents, out=array)
         self.measure()
 
+    @cached_property
+    def squares(self) -> Array:
+        """The squared norm of each of the matrix's rows. The first use communicates."""
+        return self.matrix.row_squares()
+
     def dead(self) -> Array:
         return self.moments.gram.diagonal() <= self._vanishing
 
@@ -119,6 +117,8 @@ class _Side:
         still = gram.diagonal() <= self._vanishing
         if self.penalties.own.l1 and self.penalties.other:
             self.factor[:, still] = 0
+        elif still[held:].any():
+            self.factor[self.squares == 0] = 0
         still[:held] = True
         self.factor[:, :held] = self._held
         values = self.factor[:, still]
@@ -142,6 +142,7 @@ class DenseFactors(Iterate):
         self._steps = 0
         self._w = _Side(matrix, W, rule, accelerate, penalties, held=0)
         self._h = _Side(matrix.T, H_t, rule, accelerate, penalties.swapped, held=penalties.fixed)
+        self._seeding_sides = cycle([(self._w, self._h), (self._h, self._w)])
 
     @property
     def best(self) -> tuple[Array, Array]:
@@ -169,15 +170,30 @@ class DenseFactors(Iterate):
         copy(self._w.factor, self._w.best)
         copy(self._h.factor, self._h.best)
 
+    def restore(self) -> None:
+        for side in (self._w, self._h):
+            copy(side.best, side.factor)
+            side.measure()
+
     def count_dead(self) -> int:
         return int(self._dead().sum())
 
-    def revive(self) -> None:
-        w, h = self._w, self._h
-        with phase("revive"):
-            revive_components(w.matrix, h.matrix, w.factor, h.factor, np.flatnonzero(self._dead()))
-        w.measure()
-        h.measure()
+    def move(self, least_gain: float | None) -> bool:
+        w, h = next(self._seeding_sides)
+        with phase("move", whole=True):
+            gradient = w.factor @ h.moments.gram.astype(w.factor.dtype) - 2 * w.matrix.times(h.factor)
+            residuals = w.squares + np.einsum("ij,ij->i", w.factor, gradient, dtype=np.float64)
+            residuals[residuals < 64 * np.finfo(gradient.dtype).eps * w.squares] = 0
+            del gradient
+            gain = least_gain and least_gain * self.squared_norm
+            moved = move_components(
+                w.matrix, (w.factor, h.factor), (w.moments, h.moments), w.penalties, residuals, gain
+            )
+            if moved is not None:
+                for side, factor in zip((w, h), moved, strict=True):
+                    side.factor[:] = factor
+                    side.measure()
+        return moved is not None
 
     def on_any_rank(self, flag: bool) -> bool:
         return bool(self._w.matrix.total(np.array([float(flag)]))[0])

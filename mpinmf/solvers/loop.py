@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.solvers.relocation import Relocation
+from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.watch import Watch
 
 HISTORY = np.dtype(
@@ -15,8 +17,6 @@ HISTORY = np.dtype(
 )
 
 _WINDOW = 5
-# A dead component often comes back by itself within a few iterations, at no cost.
-_PATIENCE = 3
 
 
 class Fit(NamedTuple):
@@ -46,20 +46,20 @@ class Iterate(ABC):
         """Remember the factors that the last step's `Fit` describes."""
 
     @abstractmethod
+    def restore(self) -> None:
+        """Go back to the factors that were last kept."""
+
+    @abstractmethod
     def count_dead(self) -> int:
         """How many components contribute nothing."""
 
     @abstractmethod
-    def revive(self) -> None:
-        """Give the dead components something to fit."""
+    def move(self, least_gain: float | None) -> bool:
+        """Apply `move_components`, with a gain in the units of a `Fit`; returns whether anything moved."""
 
     @abstractmethod
     def on_any_rank(self, flag: bool) -> bool:
         """Whether `flag` is set anywhere."""
-
-    def rearrange(self, iteration: int, least_gain: float, settled: bool) -> bool:
-        """A chance to move live components, if that gains enough; returns whether the factors changed."""
-        return False
 
     def gives_up(self) -> bool:
         """Whether another kind of solver should go on from here."""
@@ -91,23 +91,6 @@ class _Momentum:
         self.weight /= 1.5
 
 
-class _Revivals:
-    """When to revive. Another try needs the last one to have left fewer components dead."""
-
-    def __init__(self) -> None:
-        self._dead_for = 0
-        self._dead_at_last_try = inf
-
-    def due(self, dead: int, settled: bool) -> bool:
-        self._dead_for = self._dead_for + 1 if dead else 0
-        if not dead:
-            self._dead_at_last_try = inf
-        if not 0 < dead < self._dead_at_last_try or (self._dead_for < _PATIENCE and not settled):
-            return False
-        self._dead_for, self._dead_at_last_try = 0, dead
-        return True
-
-
 def _least_gain(objective: float, tol: float) -> float:
     """What a window of iterations must gain for the run to go on: `tol` each.
 
@@ -123,13 +106,15 @@ def joined_histories(first: Array, second: Array) -> Array:
     return history
 
 
-def iterate(factors: Iterate, max_iter: int, tol: float, watch: Watch, stage: str | None) -> Run:
+def iterate(factors: Iterate, settings: Settings, watch: Watch, stage: str | None) -> Run:
     """Improve `factors`, leaving the best pair kept. Communicates. Only a named `stage` is reported."""
-    momentum, revivals = _Momentum(factors.extrapolates), _Revivals()
+    momentum, relocation = _Momentum(factors.extrapolates), Relocation(factors.move, settings.moves)
+    max_iter, tol = settings.max_iter, settings.tol
     best, last = Fit(inf, inf), inf
     lowest: list[float] = []
     history = []
     fresh, converged = True, False
+    interrupted_at = inf
     for iteration in range(1, max_iter + 1):
         # At an all but exact fit, a step that momentum spoilt could not be told from a good one.
         fresh = fresh or last < 10 * factors.noise
@@ -160,10 +145,14 @@ def iterate(factors: Iterate, max_iter: int, tol: float, watch: Watch, stage: st
         converged = tol > 0 and len(lowest) > _WINDOW and lowest[-1 - _WINDOW] - floor <= least_gain
         if iteration == max_iter or (watch.active and factors.on_any_rank(watch.halted)):
             break
-        fresh = floor > factors.noise and revivals.due(factors.count_dead(), converged)
-        if fresh:
-            factors.revive()
-        fresh = fresh or (floor > factors.noise and factors.rearrange(iteration, least_gain, converged))
+        if converged and floor >= interrupted_at:
+            # The run has only stalled because the last move did not pay.
+            factors.restore()
+            fresh, interrupted_at = True, inf
+        elif fresh := floor > 10 * factors.noise and relocation.consider(
+            iteration, factors.count_dead(), floor, max(least_gain, factors.noise), converged
+        ):
+            interrupted_at = inf if converged else floor
         if fresh:
             converged, lowest = False, [floor]
         if converged or factors.gives_up():

@@ -63,10 +63,14 @@ class Matrix(ABC):
         """The ranks' small arrays, one after another."""
         return array
 
+    def inner_products(self, left: Array, right: Array) -> Array:
+        """left.T @ right for two factors, summed over the ranks in float64."""
+        return self.total((left.T @ right).astype(np.float64))
+
     def times(self, factor: Array) -> Array:
         """`matmul`, into a new array."""
         out = aligned_empty((len(self.rows), factor.shape[1]), self.dtype)
-        self.matmul(factor, out)
+        self.matmul(np.ascontiguousarray(factor), out)
         return out
 
 

@@ -1,7 +1,6 @@
 """From a start to finished factors: the code that a leaf, one process and the grid all run."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,20 +8,10 @@ from mpinmf.arrays import Array, DenseOrSparse, column_squares
 from mpinmf.solvers.dense_factors import DenseFactors, vanishing
 from mpinmf.solvers.loop import HISTORY, iterate
 from mpinmf.solvers.matrix import CANCELLATION_LIMIT, Matrix
-from mpinmf.solvers.penalties import Penalties
 from mpinmf.solvers.rule import rule_named
+from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.watch import Watch
 from mpinmf.timing import phase
-
-
-class Settings(NamedTuple):
-    """How to solve. The penalties are as W sees them."""
-
-    solver: str
-    accelerate: bool
-    max_iter: int
-    tol: float
-    penalties: Penalties
 
 
 @dataclass(frozen=True)
@@ -55,11 +44,12 @@ def solve(
         )
 
     factors = DenseFactors(matrix, W, H_t, rule_named(settings.solver), settings.accelerate, penalties)
-    run = iterate(factors, settings.max_iter, settings.tol, watch, stage)
+    run = iterate(factors, settings, watch, stage)
     with phase("finish"):
         W, H_t = factors.best
         del factors
-        norms = np.sqrt(matrix.total(np.array([column_squares(W), column_squares(H_t)])))
+        squares = matrix.total(np.array([column_squares(W), column_squares(H_t)]))
+        norms = np.sqrt(squares * (squares > vanishing(matrix.dtype)))
         for factor, scale in zip((W, H_t), penalties.normalisers(*norms), strict=True):
             factor[:] *= scale
         squared_error = run.fit.squared_error * squared_norm

@@ -69,3 +69,13 @@ def test_refinement_sends_a_small_part_of_what_the_grid_does(comm):
     assert (
         sum(spread.mean for spread in refined.values()) < sum(spread.mean for spread in on_grid.values()) / 10
     )
+
+
+@pytest.mark.parametrize("source", ["mesh:50x50", "powerlaw:1500x1500"])
+def test_auto_chooses_alike_however_the_rows_are_spread(comm, source):
+    A = read(source).matrix
+    own = A[A.shape[0] * comm.rank // comm.size : A.shape[0] * (comm.rank + 1) // comm.size]
+    expected = factorize(A, 128, max_iter=1)
+    for data, distributed in ((A, False), (own, True)):
+        result = factorize(data, 128, comm=comm, distributed=distributed, max_iter=1)
+        assert (result.method, result.reason) == (expected.method, expected.reason)

@@ -1,5 +1,7 @@
 """Hierarchical alternating least squares: exact minimisation over one component after another."""
 
+from math import sqrt
+
 from mpinmf.arrays import Array
 from mpinmf.kernels.hals import hals_sweeps
 from mpinmf.solvers.rule import Rule
@@ -21,4 +23,4 @@ class Hals(Rule):
         self._updates += 1
         if not self.accelerate:
             return 1
-        return min(1 + self._updates, 3 + int(self.product_cost / 4), _MOST_SWEEPS)
+        return min(1 + self._updates, int(1.5 + sqrt(1.5 * self.product_cost)), _MOST_SWEEPS)

@@ -1,0 +1,17 @@
+"""What the solvers need of the options."""
+
+from typing import NamedTuple
+
+from mpinmf.solvers.penalties import Penalties
+
+
+class Settings(NamedTuple):
+    """The penalties are as W sees them, in the units that the matrix has been scaled to."""
+
+    solver: str
+    accelerate: bool
+    max_iter: int
+    tol: float
+    penalties: Penalties
+    moves: bool = False
+    """Whether live components may be moved to where they gain more."""

@@ -1,0 +1,179 @@
+"""The leaves, the allocation, the refinement and the choice of method, on one process."""
+
+import numpy as np
+import pytest
+from references import banded, dense, objective, plain_hals, relative_error, scattered
+from scipy.sparse import block_diag, csr_array, issparse, vstack
+
+from mpinmf import factorize, read, reorder
+from mpinmf.multifrontal import refine
+from mpinmf.multifrontal.allocate import energy_shares, equal_shares, estimate_gains
+from mpinmf.multifrontal.fronts import extract_fronts
+from mpinmf.solvers.matrix import SparseMatrix
+from mpinmf.solvers.start import random_start, stream_key
+
+PAPER = {"allocation": "equal", "refine": 0, "accelerate": False}
+orderings = pytest.mark.parametrize("ordering", ["column", "row", "alternating"])
+
+
+@pytest.fixture
+def no_handover(monkeypatch):
+    monkeypatch.setattr(refine, "dense_factors_fit", lambda job: False)
+
+
+def sparse_start(A, k):
+    return scattered(A.shape[0], k, 0.1, seed=1), scattered(k, A.shape[1], 0.1, seed=2)
+
+
+@orderings
+def test_the_papers_algorithm_is_textbook_hals_on_each_front(ordering):
+    A = banded(120, 90)
+    result = factorize(A, 8, height=2, ordering=ordering, max_iter=15, tol=0, **PAPER)
+    expected = np.zeros(A.shape)
+    for leaf in range(4):
+        rows, columns = result.tree.front(leaf)
+        front = A[rows][:, columns]
+        W, H_t = random_start(SparseMatrix(front), 2, stream_key(0, leaf))
+        expected[np.ix_(rows, columns)] += np.matmul(*plain_hals(front, W, H_t.T, 15))
+    np.testing.assert_allclose(result.W @ result.H, expected, atol=1e-10)
+    assert (result.method, result.n_iter) == ("multifrontal", 15)
+    assert all(map(issparse, result.factors))
+    assert result.history["relative_error"][-1] == pytest.approx(relative_error(A, result.W, result.H))
+
+
+def test_there_are_never_more_leaves_than_components():
+    result = factorize(banded(200, 200), 5, height=30, **PAPER)
+    assert result.tree.n_leaves == 5
+    assert result.weights.min() > 0
+
+
+def test_reorder_gives_the_tree_of_a_fit():
+    A = banded(90, 300)
+    tree = reorder(-A, 40)
+    assert tree.ordering == "row"
+    np.testing.assert_array_equal(tree.row_indices, factorize(A, 40, method="multifrontal").tree.row_indices)
+
+
+def test_equal_shares_add_up():
+    assert sorted(equal_shares(reorder(banded(99, 99), height=2), 10)) == [2, 2, 3, 3]
+
+
+def test_gains_are_the_squared_singular_values():
+    front = csr_array(banded(30, 30) * 0.6 ** np.arange(30))
+    np.testing.assert_allclose(
+        estimate_gains(front, 10, 0)[:5], np.linalg.svd(dense(front))[1][:5] ** 2, rtol=1e-3
+    )
+
+
+def test_energy_gives_a_heavy_leaf_everything_and_asks_only_it_again():
+    A = csr_array(block_diag([scattered(50, 50, 0.3) * scale for scale in (1, 1, 100, 1)]))
+    tree = reorder(A, height=2)
+    fronts, asked = extract_fronts(A, tree, range(4)), []
+
+    def estimate(counts):
+        asked.append(len(counts))
+        return {leaf: estimate_gains(fronts[leaf], count, leaf) for leaf, count in counts.items()}
+
+    assert energy_shares(tree, 20, estimate).tolist() == [20 * (front.max() > 50) for front in fronts]
+    assert asked[0] == 4
+    assert set(asked[1:]) == {1}
+    by_energy, equal = (factorize(A, 20, height=2, refine=0, allocation=rule) for rule in ("energy", "equal"))
+    assert by_energy.relative_error == pytest.approx(relative_error(A, by_energy.W, by_energy.H))
+    assert by_energy.explained > 1.5 * equal.explained
+
+
+@orderings
+@pytest.mark.usefixtures("no_handover")
+def test_refinement_takes_the_steps_of_plain_dense_hals(ordering):
+    A = csr_array(vstack([banded(150, 110), np.ones((1, 110)), csr_array((2, 110))]))
+    leaves = factorize(A, 24, height=2, ordering=ordering, max_iter=4, tol=0, **PAPER)
+    refined = factorize(A, 24, height=2, ordering=ordering, max_iter=4, tol=0, **PAPER | {"refine": 9})
+    # The order of the components matters to a sweep, and a result's are sorted; so start from one.
+    again = factorize(A, 24, height=2, ordering=ordering, init=leaves, refine=9, accelerate=False)
+    np.testing.assert_allclose(
+        again.W @ again.H, np.matmul(*plain_hals(A, leaves.W, leaves.H, 9)), atol=1e-10
+    )
+    assert all(map(issparse, again.factors))
+    assert refined.n_iter == 13
+    assert refined.relative_error == pytest.approx(again.relative_error, rel=0.01)
+    assert (np.diff(refined.history["objective"]) < 1e-14).all()
+
+
+@pytest.mark.parametrize(
+    "penalties",
+    [{}, {"l1_w": 0.02}, {"l2_h": 0.3}, {"squared_l1_w": 0.1, "l1_h": 0.01, "l2_w": 0.1}],
+    ids=str,
+)
+@pytest.mark.parametrize(("accelerate", "iterations"), [(False, 2), (True, 3)])
+@pytest.mark.usefixtures("no_handover")
+def test_sparse_and_dense_factors_take_the_same_steps(penalties, accelerate, iterations):
+    A = scattered(70, 60, 0.15)
+    options = {"init": sparse_start(A, 9), "accelerate": accelerate, "max_iter": iterations, **penalties}
+    sparse, full = (factorize(A, 9, method=method, **options) for method in ("multifrontal", "global"))
+    np.testing.assert_allclose(sparse.W, full.W, atol=1e-10)
+    np.testing.assert_allclose(sparse.H, full.H, atol=1e-10)
+    stated = sparse.history["objective"][-1] * (A.data**2).sum() / 2
+    assert stated == pytest.approx(objective(A, sparse.W, sparse.H, **penalties))
+
+
+def test_a_handover_goes_on_where_sparse_factors_left_off():
+    A = scattered(70, 60, 0.6)
+    result = factorize(A, 6, method="multifrontal", init=sparse_start(A, 6), refine=8, accelerate=False)
+    assert "filled in" in result.notes[0]
+    assert result.history["iteration"].tolist() == list(range(1, 9))
+    np.testing.assert_allclose(
+        result.W @ result.H, np.matmul(*plain_hals(A, *sparse_start(A, 6), 8)), atol=1e-10
+    )
+
+
+@pytest.mark.parametrize("handover", [False, True])
+def test_components_move_to_where_they_gain_more(monkeypatch, handover):
+    monkeypatch.setattr(refine, "_HANDOVER_RATIO", 0 if handover else np.inf)
+    A = csr_array(block_diag([banded(40, 40) * scale for scale in (1, 30, 1, 1)]))
+    stuck = factorize(A, 16, height=2, allocation="equal", accelerate=False)
+    moved = factorize(A, 16, height=2, allocation="equal")
+    assert moved.explained > 0.99 * factorize(A, 16, method="global").explained > 1.5 * stuck.explained
+
+
+def assert_as_accurate_as_global(A, k, **options):
+    found, reference = (factorize(A, k, **options | extra) for extra in ({}, {"method": "global"}))
+    assert found.method == "multifrontal"
+    assert found.explained >= 0.99 * reference.explained
+    error = reference.relative_error**2
+    assert found.relative_error**2 <= max(1.04 * error, error + 2e-4)
+
+
+@pytest.mark.parametrize("source", ["mesh:50x50", "neighbours:3000"])
+def test_the_default_keeps_the_global_solvers_accuracy(source):
+    assert_as_accurate_as_global(read(source).matrix, 128)
+
+
+@pytest.mark.parametrize(
+    "name", ["bcspwr10.mtx", "bayer10.mtx", "bcsstk13.mtx", "illc1850.mat", "mk10-b2.mat"]
+)
+def test_real_matrices_keep_it_too(data, name):
+    assert_as_accurate_as_global(data / "suitesparse" / name, 64, negatives="abs", method="multifrontal")
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "method", "reason"),
+    [
+        ("mesh:60x60", {"k": 128}, "multifrontal", "separators are small"),
+        ("mesh:60x60", {"k": 8}, "global", "at k = 8"),
+        ("mesh:60x60", {"k": 8, "refine": 0}, "multifrontal", "--refine was given"),
+        ("mesh:60x60", {"k": 128, "solver": "mu"}, "global", "the solver is mu"),
+        ("powerlaw:2000x2000", {"k": 128}, "global", "would fill in"),
+        (scattered(4000, 4000, 1.5e-3), {"k": 128}, "global", "no small separators"),
+        ("lowrank:50x40", {"k": 30}, "global", "dense"),
+    ],
+)
+def test_auto_says_what_it_chose_and_why(source, options, method, reason):
+    result = factorize(source, max_iter=1, **options)
+    assert result.method == method
+    assert reason in result.reason
+
+
+def test_a_dense_row_and_column_do_not_hide_small_separators():
+    A = read("mesh:60x60").matrix.tolil()
+    A[0] = A[:, 7] = 1
+    assert factorize(A, 128, max_iter=1).method == "multifrontal"
