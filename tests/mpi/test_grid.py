@@ -104,7 +104,7 @@ def test_the_root_alone_can_have_the_factors_and_names(comm):
     names = [f"row {i}" for i in range(53)]
     result = factorize(Dataset(DENSE, names), 3, comm=comm, gather="root", max_iter=3)
     assert result.W.shape == (53 if comm.rank == 0 else 0, 3)
-    assert result.row_names == (names if comm.rank == 0 else [])
+    assert result.row_names == (names if comm.rank == 0 else None)
     assert set(result.timings) >= {"product", "gram", "update", "gather"}
     assert all(
         low <= mean * (1 + 1e-12) and mean <= high * (1 + 1e-12)

@@ -1,0 +1,39 @@
+"""Measure mpinmf beside scipy and scikit-learn, and print Markdown tables. See docs/performance.md."""
+
+import argparse
+import os
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.common import Inputs, describe_machine
+
+SECTIONS = ("kernels", "paper", "solvers", "ranks", "accuracy", "speed", "choice", "scale", "traffic")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; default all"
+    )
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=os.environ.get("MPINMF_DATA"),
+        help="the folder of real matrices (default: $MPINMF_DATA); without it, only generated ones are used",
+    )
+    parser.add_argument(
+        "--cap", type=float, default=20, help="seconds allowed to a slow baseline (default: 20)"
+    )
+    parser.add_argument("--only", default="", help="use only the inputs whose names contain this")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"unknown section {min(unknown)}")
+    print(describe_machine())
+    for name in arguments.sections or SECTIONS:
+        section = import_module(f"benchmarks.{name}")
+        print(f"\n## {name}\n\n{section.__doc__}")
+        section.run(Inputs(arguments.data, arguments.only), arguments.cap)
+
+
+if __name__ == "__main__":
+    main()
