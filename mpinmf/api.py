@@ -14,18 +14,17 @@ from mpinmf.job import Job, make_job
 from mpinmf.multifrontal.choice import choose_method
 from mpinmf.multifrontal.method import dissect_as_asked, solve_multifrontal
 from mpinmf.multifrontal.tree import Tree
-from mpinmf.options import TRANSFORM_OPTIONS, Options
+from mpinmf.options import ROOTS_OWN, TRANSFORM_OPTIONS, Options
 from mpinmf.parallel.team import Team, joined
 from mpinmf.parallel.threads import choose_threads, use_threads
 from mpinmf.problem import load_problem
 from mpinmf.projection import options_of, project_rows
 from mpinmf.result import Result
+from mpinmf.solvers.solve import Solution
 from mpinmf.solvers.watch import Callback, Progress, Watch
 from mpinmf.timing import keep_ledger
 
 __all__ = ["Dataset", "InputError", "Progress", "Result", "factorize", "load", "read", "reorder", "transform"]
-
-_ROOTS_OWN = ("init", "fixed_h")
 
 
 def factorize(
@@ -57,7 +56,7 @@ def factorize(
                 solution, tree = solve_multifrontal(job)
                 facts: dict[str, Any] = {"tree": tree}
             else:
-                solution, facts = solve_globally(job), {"grid": grid_for(job)}
+                solution, facts = _solve_on_grid(job), {"grid": grid_for(job)}
             result = assemble(
                 job, solution, gather, bounds, method=method, reason=reason, threads=threads, **facts
             )
@@ -88,7 +87,12 @@ def transform(
         checked = _agreed_options(team, keywords, gather, distributed)
         with _started(team, data, checked, distributed, None) as (job, threads):
             bounds = job.problem.bounds
-            solution = project_rows(job, model)
+            if checked.loss == "frobenius" and not checked.is_weighted:
+                solution = project_rows(job, model)
+            else:
+                from mpinmf.losses.method import project_with_loss
+
+                solution = project_with_loss(job, model)
             projected = assemble(
                 job, solution, gather, bounds, method="transform", reason="", threads=threads
             )
@@ -113,6 +117,18 @@ def load(path: str | os.PathLike[str]) -> Result:
     return Result.load(path)
 
 
+def _solve_on_grid(job: Job) -> Solution:
+    if job.options.model != "nmf":
+        from mpinmf.models.method import solve_model
+
+        return solve_model(job)
+    if job.options.loss != "frobenius" or job.options.is_weighted:
+        from mpinmf.losses.method import solve_with_loss
+
+        return solve_with_loss(job)
+    return solve_globally(job)
+
+
 def _agreed_options(team: Team, keywords: dict[str, Any], gather: str, distributed: bool) -> Options:
     """Ranks that differ in their options would part ways and hang. Given factors are the root's alone."""
     with team.agreeing():
@@ -123,10 +139,12 @@ def _agreed_options(team: Team, keywords: dict[str, Any], gather: str, distribut
         own = options.recorded() | {"gather": gather, "distributed": distributed, "threads": None}
         root = team.broadcast(own | {"init": options.named_start or "given"})
         with team.agreeing():
-            if differing := [name for name in own if own[name] != root[name] and name not in _ROOTS_OWN]:
+            if differing := [name for name in own if own[name] != root[name] and name not in ROOTS_OWN]:
                 raise InputError(f"every rank must pass the same options, but {differing[0]} differs.")
         if not team.is_root:
-            options = Options.of(**keywords | {name: root[name] for name in _ROOTS_OWN})
+            # Each rank's own rows come with their own weights.
+            roots_own = {name: root[name] for name in ROOTS_OWN if not (distributed and name == "weights")}
+            options = Options.of(**keywords | roots_own)
     return options
 
 

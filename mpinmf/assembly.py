@@ -58,6 +58,7 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         columns=columns,
         weights=solution.weights[order] * problem.unit,
         relative_error=math.sqrt(max(0.0, squared_error)),
+        figures=solution.figures,
         converged=solution.converged,
         history=solution.history,
         options=job.options.recorded() | {"dtype": problem.dtype.name, "fixed_components": fixed},

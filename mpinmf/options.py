@@ -9,10 +9,12 @@ from numbers import Integral, Real
 from typing import Any
 
 from mpinmf.errors import InputError
+from mpinmf.offers import MODELS, SOLVERS, offered_solver
 
-SOLVERS = ("hals", "mu", "als", "anls", "newton", "pg", "active-set", "admm", "nenmf")
 MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine")
-TRANSFORM_OPTIONS = ("variable", "negatives", "dtype", "threads")
+TRANSFORM_OPTIONS = ("variable", "negatives", "dtype", "missing", "weights", "threads")
+ROOTS_OWN = ("init", "fixed_h", "weights")
+"""Options that may hold arrays, which other ranks need not pass."""
 NAMED_STARTS = ("auto", "random", "nndsvd")
 
 
@@ -34,7 +36,13 @@ class Options:
     method: str = _option(
         "model", "auto", ("auto", "global", "multifrontal"), "solve the matrix whole, or dissect it first"
     )
-    solver: str = _option("model", "hals", SOLVERS, "the update rule")
+    model: str = _option("model", "nmf", MODELS, "the constraints and form of the factorization")
+    loss: str = _option(
+        "model", "frobenius", ("frobenius", "kl"), "squared error, or the divergence for counts"
+    )
+    solver: str = _option(
+        "model", None, SOLVERS, "the update rule; hals, unless the model or loss has its own"
+    )
     init: Any = _option("model", "auto", object, "auto, random, nndsvd or a result file", metavar="START")
     fixed_h: Any = _option(
         "model", None, object, "known rows of H, which become its first components", metavar="FILE"
@@ -50,6 +58,13 @@ class Options:
     )
     dtype: str | None = _option(
         "input", None, ("float64", "float32"), "the precision; float64 unless the input is float32"
+    )
+
+    missing: str | None = _option(
+        "input", None, ("nan", "unstored"), "leave out of the fit the NaNs, or all but the stored entries"
+    )
+    weights: Any = _option(
+        "input", None, object, "a matrix of each entry's weight in the fit; 0 leaves it out", metavar="FILE"
     )
 
     max_iter: int = _option("stopping", 500, int, "the most iterations, of each leaf too", least=1)
@@ -101,6 +116,8 @@ class Options:
             if value is not option.default:
                 object.__setattr__(self, option.name, _checked(option, value))
         object.__setattr__(self, "grid", _grid(self.grid))
+        solver = offered_solver(self.model, self.loss, self.is_weighted, self.solver, self.method)
+        object.__setattr__(self, "solver", solver)
 
     @classmethod
     def of(cls, **keywords: Any) -> "Options":
@@ -116,10 +133,19 @@ class Options:
         """`init`, unless it gives factors."""
         return self.init if isinstance(self.init, str) and self.init in NAMED_STARTS else None
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether entries are left out or weighted."""
+        return self.missing is not None or self.weights is not None
+
+    @property
+    def takes_signed_data(self) -> bool:
+        return self.model in ("semi", "convex", "kernel")
+
     def recorded(self) -> dict[str, Any]:
         """The options as plain values, with the word "given" in place of arrays."""
         values = {option.name: getattr(self, option.name) for option in fields(self)}
-        for name in ("init", "fixed_h"):
+        for name in ROOTS_OWN:
             if values[name] is not None:
                 values[name] = (
                     os.fspath(values[name]) if isinstance(values[name], str | os.PathLike) else "given"

@@ -127,6 +127,7 @@ def _prepare(dataset: Dataset, options: Options, minimum: float, rank: int | Non
             row_names=dataset.row_names,
             column_names=dataset.column_names,
             minimum=minimum,
+            signed=options.takes_signed_data,
         )
     except InputError as error:
         if rank is None:

@@ -25,7 +25,7 @@ from mpinmf.solvers.rules.anls import Anls
 from mpinmf.solvers.solve import Solution
 from mpinmf.timing import phase
 
-_INHERITED = ("k", "dtype", "l1_w", "l1_h", "l2_w", "l2_h", "squared_l1_w", "squared_l1_h")
+_INHERITED = ("k", "loss", "missing", "dtype", "l1_w", "l1_h", "l2_w", "l2_h", "squared_l1_w", "squared_l1_h")
 
 # Sparse sweeps end once no entry moves by this share of its row's largest.
 _SETTLED = 1e-10

@@ -46,6 +46,8 @@ class Result:
     timings: dict[str, Spread] = field(default_factory=dict)
     """Seconds in each phase, over the ranks."""
     bytes_sent: dict[str, Spread] = field(default_factory=dict)
+    figures: dict[str, float] = field(default_factory=dict)
+    """What else the model or loss reports, such as the divergence."""
     notes: list[str] = field(default_factory=list)
     row_names: list[str] | None = None
     column_names: list[str] | None = None

@@ -31,6 +31,7 @@ class Prepared:
     matrix: DenseOrSparse
     notes: list[str]
     largest: float
+    """The largest magnitude."""
 
 
 def prepare(
@@ -41,12 +42,14 @@ def prepare(
     row_names: Sequence[str] | None = None,
     column_names: Sequence[str] | None = None,
     minimum: float = 0.0,
+    signed: bool = False,
 ) -> Prepared:
     """Check an m x n array-like or scipy sparse matrix, and copy it only if it needs a change.
 
     `negatives` is one of NEGATIVES. `dtype` is one of DTYPES; by default float32 stays and all else becomes
     float64. The names serve to say where a bad entry is. For a part of a matrix, `minimum` is the least
-    entry of the whole, which `shift-nonzeros` needs. Raises InputError.
+    entry of the whole, which `shift-nonzeros` needs. With `signed`, negative entries are no error.
+    Raises InputError.
     """
     if negatives not in NEGATIVES:
         raise InputError(f"--negatives must be one of {', '.join(NEGATIVES)}, not {negatives!r}.")
@@ -58,6 +61,9 @@ def prepare(
 
     entries = _Entries(A, row_names, column_names)
     low, high = entries.finite_range()
+    magnitude = max(float(high), -float(low))
+    if signed and negatives == "error":
+        low, high = 0, magnitude
     low = minimum if minimum < low and minimum < 0 else low
     if low < 0 and negatives == "error":
         raise InputError(

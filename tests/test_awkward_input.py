@@ -10,7 +10,7 @@ from references import assert_same_factors, banded, dense, planted, relative_err
 from scipy.sparse import block_diag, coo_array, csc_matrix, csr_array
 
 from mpinmf import factorize
-from mpinmf.options import SOLVERS
+from mpinmf.offers import SOLVERS
 
 WAYS = {solver: {"method": "global", "solver": solver} for solver in SOLVERS} | {
     "random start": {"method": "global", "init": "random"},

@@ -8,8 +8,9 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "mpinmf"
 LAYERS = [
     {"__init__", "__main__", "cli"},
+    {"estimators", "analysis"},
     {"api"},
-    {"assembly", "projection"},
+    {"assembly", "projection", "models", "losses"},
     {"multifrontal", "global_method", "job", "problem", "result", "io"},
     {"parallel"},
     {"solvers"},

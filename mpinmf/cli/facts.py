@@ -25,6 +25,7 @@ def result_facts(result: "Result") -> Facts:
         "threads": result.threads,
         "relative_error": result.relative_error,
         "explained": result.explained,
+        "figures": result.figures,
         "n_iter": result.n_iter,
         "converged": bool(result.converged),
         "density": dict(zip("WH", result.density, strict=True)),

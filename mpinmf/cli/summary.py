@@ -35,6 +35,7 @@ def result_lines(facts: Facts, method: Iterable[Line]) -> Iterator[Line]:
     yield "ran on", workers(facts)
     yield "relative error", f"{facts['relative_error']:.6g}"
     yield "explained", f"{facts['explained']:.2%} of the squared norm"
+    yield from ((name.replace("_", " "), f"{value:.6g}") for name, value in facts["figures"].items())
     yield "non-zero", ", ".join(f"{100 * share:.3g}% of {name}" for name, share in facts["density"].items())
     yield from (("note", note) for note in facts["notes"])
     yield from time_lines(facts["timings"], facts["ranks"])

@@ -72,6 +72,7 @@ def read_result(path: str | os.PathLike[str]) -> Result:
             tree=stored_tree(file),
             timings=_stored_spreads(file["timings"]),
             bytes_sent=_stored_spreads(file["bytes_sent"]),
+            figures={name: float(value) for name, value in file["figures"].attrs.items()},
             notes=read_texts(file["notes"]),
             row_names=row_names,
             column_names=column_names,
@@ -133,6 +134,7 @@ def _store(file: h5py.File, result: Result) -> None:
         if values is not None:
             write_texts(file, name, values)
     file.create_group("history").update({name: result.history[name] for name in _HISTORY})
+    file.create_group("figures").attrs.update(result.figures)
     file.create_group("versions").attrs.update(result.versions)
     _store_spreads(file.create_group("bytes_sent"), result.bytes_sent)
     if result.tree is not None:

@@ -1,6 +1,6 @@
 """From a start to finished factors: the code that a leaf, one process and the grid all run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Solution:
     squared_error: float
     converged: bool
     history: Array
+    figures: dict[str, float] = field(default_factory=dict)
+    """What else a model or loss reports, in the data's own units."""
 
 
 def solve(
