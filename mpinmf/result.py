@@ -51,6 +51,8 @@ class Result:
     notes: list[str] = field(default_factory=list)
     row_names: list[str] | None = None
     column_names: list[str] | None = None
+    image_shape: tuple[int, int] | None = None
+    """For a cube, the height and width of the image whose pixels are the rows, in C order."""
     versions: dict[str, str] = field(default_factory=dict)
     description: str = ""
     """How the input was read; empty for a matrix that was passed in."""

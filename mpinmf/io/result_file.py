@@ -69,6 +69,7 @@ def read_result(path: str | os.PathLike[str]) -> Result:
             ranks=int(facts["ranks"]),
             threads=int(facts["threads"]),
             grid=tuple(facts["grid"].tolist()) if "grid" in facts else None,
+            image_shape=tuple(facts["image_shape"].tolist()) if "image_shape" in facts else None,
             tree=stored_tree(file),
             timings=_stored_spreads(file["timings"]),
             bytes_sent=_stored_spreads(file["bytes_sent"]),
@@ -118,6 +119,7 @@ def _store(file: h5py.File, result: Result) -> None:
         "ranks": result.ranks,
         "threads": result.threads,
         "grid": result.grid,
+        "image_shape": result.image_shape,
     }
     file.attrs.update({name: value for name, value in facts.items() if value is not None})
     write_matrix(file, "W", result.factors[0])
