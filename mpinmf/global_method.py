@@ -34,11 +34,12 @@ def solve_globally(job: Job, stage: str = "global") -> Solution:
     _require_memory(job, grid)
     matrix = distribute(job.team, job.problem.take_piece(), job.problem.bounds, grid)
     with phase("start"):
-        W, H_t = _start(job, matrix)
+        W, H_t = start_factors(job, matrix)
     return solve(matrix, W, H_t, job.settings, job.watch, stage)
 
 
-def _start(job: Job, matrix: Matrix) -> Pair:
+def start_factors(job: Job, matrix: Matrix) -> Pair:
+    """This rank's rows of the W and H^T that the options ask to start from. Communicates."""
     team, k, name = job.team, job.options.k, job.options.named_start
     columns = matrix.T.rows
     given = team.broadcast(job.start is not None)
