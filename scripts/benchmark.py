@@ -7,7 +7,20 @@ from pathlib import Path
 
 from benchmarks.common import Inputs, describe_machine
 
-SECTIONS = ("kernels", "paper", "solvers", "ranks", "accuracy", "speed", "choice", "scale", "traffic")
+SECTIONS = (
+    "peer",
+    "defaults",
+    "kernels",
+    "limits",
+    "paper",
+    "solvers",
+    "ranks",
+    "accuracy",
+    "speed",
+    "choice",
+    "scale",
+    "traffic",
+)
 
 
 def main() -> None:
@@ -24,7 +37,8 @@ def main() -> None:
     parser.add_argument(
         "--cap", type=float, default=20, help="seconds allowed to a slow baseline (default: 20)"
     )
-    parser.add_argument("--only", default="", help="use only the inputs whose names contain this")
+    parser.add_argument("--only", default="", help="use only the inputs whose names match this pattern")
+    parser.add_argument("-k", type=int, action="append", help="a k for peer and defaults; may be repeated")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section {min(unknown)}")
@@ -32,7 +46,7 @@ def main() -> None:
     for name in arguments.sections or SECTIONS:
         section = import_module(f"benchmarks.{name}")
         print(f"\n## {name}\n\n{section.__doc__}")
-        section.run(Inputs(arguments.data, arguments.only), arguments.cap)
+        section.run(Inputs(arguments.data, arguments.only, arguments.k), arguments.cap)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from references import hals_sweep, scattered
 from scipy.sparse import csr_array
 
 from mpinmf.kernels.csr import as_csr, as_scipy, stack, take_rows
+from mpinmf.kernels.dense_product import dense_product
 from mpinmf.kernels.elementwise import extrapolate, fill_uniform
 from mpinmf.kernels.hals import hals_sweeps
 from mpinmf.kernels.jit import kernel_threads
@@ -45,6 +46,16 @@ def test_sparse_product_equals_scipy_at_every_width(dtype, density):
         sparse_product(*as_csr(A), factor, out)
         assert_close(out, A @ factor, dtype)
         assert untouched()
+
+
+@given(st.integers(0, 1100), st.integers(0, 600), st.integers(1, 140), st.sampled_from("CF"), dtypes, seeds)
+def test_dense_product_equals_numpy(m, n, k, order, dtype, seed):
+    rng = np.random.default_rng(seed)
+    A, factor = rng.random((m, n)).astype(dtype, order), rng.random((n, k)).astype(dtype)
+    out, untouched = guarded((m, k), dtype)
+    dense_product(A, factor, out)
+    assert_close(out, A @ factor, dtype)
+    assert untouched()
 
 
 @given(st.integers(0, 110), st.integers(1, 70), st.integers(1, 3), dtypes, seeds)

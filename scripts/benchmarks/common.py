@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -42,6 +43,9 @@ _NAMED: dict[str, tuple[str, str | None, Callable[[Any], Any]]] = {
     "classic3": ("text/classic3.mat", "A", _tfidf),
     "Visium": ("singlecell/visium_10x/matrix.mtx.gz", None, _log1p),
     "Jasper Ridge": ("hyperspectral/jasperRidge2_R198.mat", "Y", lambda Y: np.ascontiguousarray(Y.T)),
+    "Samson": ("hyperspectral/Samson.mat", "SamSon", np.ascontiguousarray),
+    "leukaemia": ("expression/ALL_AML_data.txt", None, np.ascontiguousarray),
+    "kos": ("text/docword.kos.txt", None, csr_array),
     "Madelon": ("survey/madelon.mat", "X", np.ascontiguousarray),
 }
 
@@ -52,13 +56,14 @@ class Inputs:
 
     folder: Path | None
     only: str
+    ks: list[int] | None = None
 
     def suitesparse(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("suitesparse/*")) if self.folder else []
 
     def each(self, names: Iterable[str]) -> Iterator[tuple[str, Any]]:
         for name in names:
-            if self.only in name and (matrix := self._read(name)) is not None:
+            if re.search(self.only, name) and (matrix := self._read(name)) is not None:
                 yield name, prepare(matrix, negatives="abs", dtype="float64").matrix
 
     def _read(self, name: str) -> Any:
