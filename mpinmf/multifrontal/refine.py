@@ -16,13 +16,14 @@ from mpinmf.multifrontal.sparse_factors import SparseFactors
 from mpinmf.multifrontal.tree import Tree
 from mpinmf.parallel.rows import rows_to_root, scatter_rows
 from mpinmf.parallel.split import SplitMatrix, split_rows
-from mpinmf.solvers.loop import Run, iterate, joined_histories
+from mpinmf.solvers.loop import HISTORY, Run, iterate, joined_histories
 from mpinmf.solvers.matrix import CANCELLATION_LIMIT
 from mpinmf.solvers.solve import Solution
 from mpinmf.timing import phase
 
 # Spreading the matrix anew is not worth it unless dense factors are clearly faster.
 _HANDOVER_RATIO = 1.15
+_FIRST_STEP_ALLOWANCE = 2
 
 
 def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
@@ -32,7 +33,7 @@ def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
     (m, n), k = problem.shape, job.options.k
     with phase("distribute"):
         matrix = _split_along(job, tree)
-    (W, H_t), job.start = job.start or (None, None), None
+    W, H_t = job.start or (None, None)
     with phase("distribute"):
         start = (
             csr_array(scatter_rows(team, W, matrix.rows)),
@@ -46,22 +47,26 @@ def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
         matrix, start, (m, n, problem.stored), settings.accelerate, settings.penalties, dense_seconds
     )
     del start
-    run = iterate(factors, settings, job.watch, "refine")
-    with phase("finish"):
-        solution = _finish(job, matrix, factors, run)
-    remaining = max_iter - len(run.history)
-    if run.converged or not remaining or not factors.gives_up() or team.any(job.watch.halted):
-        return solution
+    history = np.empty(0, HISTORY)
+    # The first step thins a start out, so only a start that is far too full skips it.
+    if factors.seconds <= _FIRST_STEP_ALLOWANCE * dense_seconds:
+        job.start = None
+        run = iterate(factors, settings, job.watch, "refine")
+        with phase("finish"):
+            solution, history = _finish(job, matrix, factors, run), run.history
+        if run.converged or len(history) == max_iter or not factors.gives_up() or team.any(job.watch.halted):
+            return solution
+        W, H_t = _on_root(job, solution)
+        job.start = (W, H_t) if team.is_root else None
+        del solution, W, H_t
 
-    pair = _on_root(job, solution)
-    job.start = (pair[0], pair[1]) if team.is_root else None
-    job.settings = settings._replace(max_iter=remaining)
+    job.settings = settings._replace(max_iter=max_iter - len(history))
     problem.notes.append(
-        f"the factors filled in, so refinement went on with dense ones after iteration {len(run.history)}"
+        f"the factors filled in, so refinement used dense ones from iteration {len(history) + 1}"
     )
-    del matrix, factors, solution, pair
+    del matrix, factors
     dense = solve_globally(job, "refine")
-    return replace(dense, history=joined_histories(run.history, dense.history))
+    return replace(dense, history=joined_histories(history, dense.history))
 
 
 def _split_along(job: Job, tree: Tree) -> SplitMatrix:
@@ -70,14 +75,14 @@ def _split_along(job: Job, tree: Tree) -> SplitMatrix:
     A = orders = None
     if job.start is not None:
         A = job.problem.piece
-        orders = _alike_together(job.start[0], tree.row_node), _alike_together(job.start[1], tree.column_node)
+        orders = alike_together(job.start[0], tree.row_node), _alike_together(job.start[1], tree.column_node)
         if by_columns:
             A, orders = transposed(A), orders[::-1]
     matrix = split_rows(job.team, A, orders)
     return matrix.T if by_columns else matrix
 
 
-def _alike_together(factor: DenseOrSparse, nodes: Array) -> Array:
+def alike_together(factor: DenseOrSparse, nodes: Array) -> Array:
     """A factor's rows by tree node, and then by their largest component, as the sparse kernel likes them."""
     indptr, indices, values = as_csr(csr_array(factor))
     counts = np.diff(indptr)

@@ -103,7 +103,7 @@ def split_rows(team: Team, A: Sparse | None, orders: tuple[Array, Array] | None)
     Rows and columns are taken in the given `orders`. Empty ones go to no rank.
     """
     with phase("distribute"):
-        make: Any = _Splitter(A, *orders, team.size).share if A is not None and orders else None
+        make: Any = Splitter(A, *orders, team.size).share if A is not None and orders else None
         team.wait()
         block, rows, columns, ghosts, wanted = team.scatter(make)
         by_number = np.argsort(columns)
@@ -116,7 +116,7 @@ def split_rows(team: Team, A: Sparse | None, orders: tuple[Array, Array] | None)
         return SplitMatrix(team, block, Halo(rows, {}, {}), Halo(columns, ghosts, lent))
 
 
-class _Splitter:
+class Splitter:
     """The root's plan. A column goes to the rank of its last entry."""
 
     def __init__(self, A: Sparse, order: Array, column_order: Array, ranks: int) -> None:
