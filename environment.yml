@@ -16,17 +16,23 @@ dependencies:
   - joblib
   - numba
   - numpy
+  - pandas
   - platformdirs
   - psutil
   - pymetis
   - scipy>=1.15
   - threadpoolctl
   - tqdm
+  # Optional: .h5ad files, plots and Parquet.
+  - anndata
+  - matplotlib-base
+  - pyarrow
   # Tests, checks and benchmarks.
   - hypothesis
   - mypy=1.20
   - pip
   - pytest
   - pytest-mpi
+  - pytest-xdist
   - ruff=0.16
   - scikit-learn

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import itertools
+import re
 import zipfile
 
 import numpy as np
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from mpinmf.errors import InputError
+from mpinmf.io.line_check import count_plain_lines
 from mpinmf.io.reading import read
 
 A = np.array([[1.5, 0, -2], [0, 0, 4], [5, 6, 0], [0, 7, 8]])
@@ -186,7 +188,7 @@ def test_choosing_a_variable(tmp_path, name, save):
     path = tmp_path / name
     save(path, {"X": A, "cube": np.ones((2, 3, 4)), "labels": np.ones((4, 1))})
     assert "X (4 x 3), cube (2 x 3 x 4). Choose one with --variable" in refusal(path)
-    assert "3-D" in refusal(path, variable="cube")
+    assert read(path, variable="cube").matrix.shape == (6, 4)
     assert "labels (4 x 1)" in refusal(path, variable="Z")
     np.testing.assert_array_equal(read(path, variable="X").matrix, A)
     assert read(path, variable="labels").matrix.shape == (4, 1)
@@ -201,20 +203,45 @@ def test_suitesparse_problem_is_read_at_its_matrix(tmp_path):
     assert read(path, variable="Problem.b").matrix.shape == (4, 2)
 
 
-def test_matlab_7_3_is_refused_with_the_cure(tmp_path):
-    path = tmp_path / "a.mat"
-    path.write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM" + bytes(512))
-    assert "-v7" in refusal(path)
+NUMBER = r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+
+
+@settings(max_examples=500)
+@given(
+    st.sampled_from([(2, True), (2, False), (0, True)]),
+    st.integers(0, 70),
+    st.lists(
+        st.sampled_from(["1", "23", "4", "567", ".", "-", "+", "e", "E", " ", "\t", "\r", ","]), max_size=7
+    ),
+    st.booleans(),
+)
+def test_the_quick_line_check_agrees_with_the_grammar(layout, offset, pieces, after_indices):
+    n_indices, has_value = layout
+    line = "1 " * (n_indices + has_value - 1) * after_indices + "".join(pieces) + "\n"
+    entry = "[ \t]+".join([r"\d+"] * n_indices + [NUMBER] * has_value)
+    expected = offset + 1 if re.fullmatch(f"[ \t]*({entry})?[ \t\r]*\n", line) else 0
+    # The blank lines move the line across the ends of the 64-bit words.
+    assert count_plain_lines(b"\n" * offset + line.encode(), n_indices, has_value) == expected
+
+
+def test_a_fault_deep_in_a_long_matrix_market_file(tmp_path):
+    path, lines = tmp_path / "a.mtx", ["1 1 0.5\n"] * 100_000
+    lines[70_000] = f"1 2 +1.{'0' * 200}\n"
+    path.write_text(REAL + "1 2 100000\n" + "".join(lines))
+    assert read(path).matrix.toarray().tolist() == [[49_999.5, 1]]
+    lines[90_000] = f"1 2 .{'0' * 200}.5\n"
+    path.write_text(REAL + "1 2 100000\n" + "".join(lines))
+    assert refusal(path).startswith("line 90003 ")
 
 
 def test_npy_is_mapped_and_never_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", A)
     np.save(tmp_path / "objects.npy", A.astype(object))
-    np.save(tmp_path / "cube.npy", np.ones((2, 2, 2)))
+    np.save(tmp_path / "cube.npy", np.ones((2, 2, 2, 2)))
     assert isinstance(read(tmp_path / "a.npy").matrix, np.memmap)
     assert "does not apply" in refusal(tmp_path / "a.npy", variable="X")
     assert "must hold numbers" in refusal(tmp_path / "objects.npy")
-    assert "3-D" in refusal(tmp_path / "cube.npy")
+    assert "4-D" in refusal(tmp_path / "cube.npy")
 
 
 def test_binary_headers_that_claim_an_absurd_size(tmp_path):

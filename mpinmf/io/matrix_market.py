@@ -4,12 +4,9 @@ scipy parses the numbers, but it stops at the first character that it does not e
 the line, so `1,5` would be 1. Every line is therefore checked against the format's grammar first.
 """
 
-import bz2
 import codecs
-import gzip
 import io
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -20,10 +17,12 @@ from scipy.sparse import coo_array
 from mpinmf.arrays import Array
 from mpinmf.canonical import check_shape, format_shape
 from mpinmf.errors import InputError
-from mpinmf.io.dataset import Dataset
+from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.line_check import count_plain_lines
+from mpinmf.io.text import open_bytes
 from mpinmf.memory import require_memory
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
+_BLOCK = 2**18
 _BANNER = re.compile(
     rb"%%?matrixmarket matrix (coordinate|array) (real|double|integer|unsigned-integer|pattern|complex) "
     rb"(general|symmetric|skew-symmetric|hermitian)"
@@ -49,12 +48,12 @@ class _Header:
         return position if self.field == "pattern" else position | {"value": _NUMBER}
 
 
-def read_matrix_market(path: Path) -> Dataset:
+def read_matrix_market(path: Path, request: Request) -> Contents:
     """Read the coordinate layout as a sparse matrix and the array layout as a dense one, in float64."""
     require_memory(2 * path.stat().st_size, "reading the file")
-    with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+    with open_bytes(path) as file:
         header = _read_header(file)
-        stored = _parse(_checked_body(file.read(), header), header)
+        stored = _parse(_checked_blocks(file, header), header)
 
     if header.layout == "coordinate":
         values, matrix = stored.data, _expand_coordinate(stored, header)
@@ -63,7 +62,7 @@ def read_matrix_market(path: Path) -> Dataset:
         matrix = _expand_array(values, header)
     if "integer" in header.field and (fractions := values[values != np.rint(values)]).size:
         raise InputError(f"the header says integer, but the body holds {fractions[0]}. Change it to real.")
-    return Dataset(matrix, description=f"Matrix Market, {header.layout} {header.field} {header.symmetry}")
+    return Contents(matrix, f"Matrix Market, {header.layout} {header.field} {header.symmetry}")
 
 
 def _read_header(file: IO[bytes]) -> _Header:
@@ -94,20 +93,29 @@ def _read_header(file: IO[bytes]) -> _Header:
     return _Header(layout, field, symmetry, (m, n), declared[0] if declared else implied, number)
 
 
-def _checked_body(body: bytes, header: _Header) -> bytes:
+def _checked_blocks(file: IO[bytes], header: _Header) -> list[bytes]:
     """The body in the spelling that scipy reads, if each line is blank or an entry, and none is missing."""
-    if not body.endswith(b"\n"):
-        body += b"\n"
-    n_lines = body.count(b"\n")
+    blocks, n_lines = [], 0
+    while block := file.read(_BLOCK) + file.readline():
+        if not block.endswith(b"\n"):
+            block += b"\n"
+        count = count_plain_lines(block, 2 * (header.layout == "coordinate"), header.field != "pattern")
+        blocks.append(block if count else _checked_block(block, header.n_lines + n_lines + 1, header))
+        n_lines += count or block.count(b"\n")
     if n_lines < header.n_entries:
         raise InputError(
             f"the file is truncated or its header is wrong: {header.n_entries:,} entries are declared, "
             f"but only {n_lines:,} lines follow."
         )
-    # With every digit made 0, millions of lines come down to a few hundred forms, which are quick to check.
+    return blocks
+
+
+def _checked_block(body: bytes, first_line: int, header: _Header) -> bytes:
+    """The whole grammar, for lines that the quick check does not pass."""
+    # With every digit made 0, thousands of lines come down to a few hundred forms, which are quick to check.
     grammar = re.compile(rb"[ \t]*+(?:%b)?[ \t\r]*\n" % rb"[ \t]+".join(header.columns.values()))
     if not all(map(grammar.fullmatch, set(io.BytesIO(body.translate(_DIGITS_TO_ZERO))))):
-        lines = enumerate(io.BytesIO(body), start=header.n_lines + 1)
+        lines = enumerate(io.BytesIO(body), start=first_line)
         number, line = next(item for item in lines if not grammar.fullmatch(item[1]))
         hint = " Write numbers with a decimal point and no commas." if b"," in line else ""
         raise InputError(
@@ -118,7 +126,20 @@ def _checked_body(body: bytes, header: _Header) -> bytes:
     return body.replace(b"+", b"")
 
 
-def _parse(body: bytes, header: _Header) -> Any:
+class _Stream:
+    """Blocks as one file, without a copy of them all. Each is freed once it has been read."""
+
+    def __init__(self, blocks: list[bytes]) -> None:
+        blocks.reverse()
+        self._blocks, self._current = blocks, io.BytesIO()
+
+    def read(self, size: int = -1) -> bytes:
+        while not (part := self._current.read(size)) and self._blocks:
+            self._current = io.BytesIO(self._blocks.pop())
+        return part
+
+
+def _parse(blocks: list[bytes], header: _Header) -> Any:
     """The entries as they are stored: a COO array, or one column of values.
 
     scipy gets them as real and general. Otherwise it would read the integer 1e5 as 1, pad a truncated
@@ -129,14 +150,14 @@ def _parse(body: bytes, header: _Header) -> Any:
     m, n = header.shape
     field = "pattern" if header.field == "pattern" else "real"
     size = f"{m} {n} {header.n_entries}" if header.layout == "coordinate" else f"{header.n_entries} 1"
-    if header.layout == "array" and not header.n_entries and not body.strip():
+    if header.layout == "array" and not header.n_entries and not any(map(bytes.strip, blocks)):
         return np.empty((0, 1))
     # The padding keeps the line numbers in scipy's messages true.
     padding = "%\n" * (header.n_lines - 2)
     start = f"%%MatrixMarket matrix {header.layout} {field} general\n{padding}{size}\n"
-    body = start.encode() + body
+    blocks.insert(0, start.encode())
     try:
-        return mmread(io.BytesIO(body), spmatrix=False)
+        return mmread(_Stream(blocks), spmatrix=False)
     except (ValueError, OverflowError) as error:
         raise InputError(
             f"the body disagrees with the header, which declares {header.n_entries:,} entries of a "

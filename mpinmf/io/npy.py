@@ -9,10 +9,10 @@ from numpy.lib import format as npy_format
 
 from mpinmf.canonical import check_numeric, format_shape
 from mpinmf.errors import InputError
-from mpinmf.io.dataset import Dataset
+from mpinmf.io.dataset import Contents, Request
 
 
-def read_npy(path: Path) -> Dataset:
+def read_npy(path: Path, request: Request) -> Contents:
     """Map the file into memory, read-only."""
     with path.open("rb") as file:
         shape, dtype = read_header(file)
@@ -24,7 +24,7 @@ def read_npy(path: Path) -> Dataset:
             f"truncated or damaged: the header's {format_shape(shape)} array takes {claimed:,} bytes, "
             f"but {body:,} follow."
         )
-    return Dataset(np.load(path, mmap_mode="r"), description="NumPy array, memory-mapped")
+    return Contents(np.load(path, mmap_mode="r"), "NumPy array, memory-mapped")
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:

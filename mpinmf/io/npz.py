@@ -7,15 +7,16 @@ from pathlib import Path
 from numpy.lib.format import read_array
 from scipy.sparse import load_npz
 
+from mpinmf.arrays import Array
 from mpinmf.canonical import NUMERIC_KINDS
 from mpinmf.errors import InputError
-from mpinmf.io.dataset import Dataset
+from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.npy import read_header
-from mpinmf.io.variables import choose_variable
+from mpinmf.io.variables import from_variables
 from mpinmf.memory import require_memory
 
 
-def read_npz(path: Path, variable: str | None) -> Dataset:
+def read_npz(path: Path, request: Request) -> Contents:
     """Read what `scipy.sparse.save_npz` wrote, or one array of those that `numpy.savez` wrote."""
     with zipfile.ZipFile(path) as archive:
         shapes, n_bytes = {}, {}
@@ -29,12 +30,14 @@ def read_npz(path: Path, variable: str | None) -> Dataset:
                     shapes[name] = shape
 
         if n_bytes.keys() >= {"format", "shape", "data"}:
-            if variable is not None:
+            if request.variable is not None:
                 raise InputError("--variable does not apply: the file holds one sparse matrix.")
             require_memory(sum(n_bytes.values()), "the sparse matrix")
-            return Dataset(load_npz(path), description="scipy sparse archive")
+            return Contents(load_npz(path), "scipy sparse archive")
 
-        name = choose_variable(shapes, variable)
-        require_memory(n_bytes[name], f"the array {name}")
-        with archive.open(f"{name}.npy") as file:
-            return Dataset(read_array(file, allow_pickle=False), description=f"NumPy archive, array {name}")
+        def load(name: str) -> Array:
+            require_memory(n_bytes[name], f"the array {name}")
+            with archive.open(f"{name}.npy") as file:
+                return read_array(file, allow_pickle=False)
+
+        return from_variables(shapes, n_bytes, load, request, "NumPy archive, array")

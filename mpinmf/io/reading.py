@@ -1,93 +1,193 @@
-"""Choosing the reader for a source, and turning its failures into one kind of message."""
+"""The one way in: choosing the reader for a source, and turning its failures into one kind of message."""
 
 import dataclasses
 import os
-from collections.abc import Callable
+import sys
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+import numpy as np
 from scipy.sparse import issparse
 
-from mpinmf.canonical import canonical_csr, check_numeric, check_shape
+from mpinmf.arrays import transposed
+from mpinmf.canonical import canonical_csr, check_numeric, check_shape, format_shape
 from mpinmf.errors import InputError
-from mpinmf.io.dataset import Dataset
+from mpinmf.io import petsc_binary
+from mpinmf.io.annotated import from_anndata
+from mpinmf.io.dataset import Contents, Dataset, Request
+from mpinmf.io.formats import COMPRESSIONS, FORMATS, TEXT, Format
+from mpinmf.io.frames import from_frame
 from mpinmf.io.generators import GENERATORS, generate
-from mpinmf.io.matlab import read_matlab
-from mpinmf.io.matrix_market import read_matrix_market
-from mpinmf.io.npy import read_npy
-from mpinmf.io.npz import read_npz
+from mpinmf.io.naming import annotate, is_vector_name
 
 
-class Format(NamedTuple):
-    """A file format. Its reader takes a path and, if the format has variables, the name of one or None."""
+def read(
+    source: Any,
+    *,
+    variable: str | None = None,
+    format: str | None = None,  # noqa: A002
+    transpose: bool = False,
+    row_names: Any = None,
+    column_names: Any = None,
+    labels: Any = None,
+    header: bool | None = None,
+    name_column: bool | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    image_shape: tuple[int, int] | None = None,
+) -> Dataset:
+    """Read a file, a 10x folder, a spec such as `mesh:200x200` or `suitesparse:HB/bcspwr10`, or an object.
 
-    name: str
-    suffixes: tuple[str, ...]
-    reader: Callable[..., Dataset]
-    has_variables: bool = False
+    An object is a DataFrame, an AnnData, a Dataset or a matrix, and is never changed. An h x w x n cube
+    becomes h w pixels by n bands. `variable` picks one matrix of several, and `format` overrides the suffix.
 
+    `row_names`, `column_names` and `labels` are each a sequence, a file, or the name of a column or variable
+    of the source. Like `image_shape`, they describe the matrix after `transpose`.
 
-FORMATS = (
-    Format("Matrix Market", (".mtx", ".mtx.gz", ".mtx.bz2"), read_matrix_market),
-    Format("MATLAB", (".mat",), read_matlab, has_variables=True),
-    Format("NumPy .npy", (".npy",), read_npy),
-    Format("NumPy .npz", (".npz",), read_npz, has_variables=True),
-)
-
-
-def read(source: str | os.PathLike[str], *, variable: str | None = None) -> Dataset:
-    """Read a matrix from a file, or make one from a generator's spec such as `mesh:200x200`.
-
-    `variable` picks one array of a .mat or .npz file. The matrix is an ndarray or a CSR array.
-    Raises InputError, which names the source and the cause.
+    `header`, `name_column` and `decimal` ("." or ",") settle what a text table leaves open, and `encoding`
+    is for text that is not UTF-8. Raises InputError, which names the source and the cause.
     """
-    text = os.fspath(source)
-    path = Path(text)
-    try:
-        if text.partition(":")[0] in GENERATORS and not path.is_file():
-            if variable is not None:
-                raise InputError("--variable does not apply to a generator.")
-            return generate(text)
-        return _read_file(path, variable)
-    except InputError as error:
-        raise InputError(f"{text}: {error}") from error.__cause__
-    except OSError as error:
-        raise InputError(f"{text}: {error.strerror}.") from error
-    except MemoryError as error:
-        raise InputError(f"{text}: its contents do not fit in memory.") from error
+    if format is not None and format not in FORMATS:
+        raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}.")
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
+    given = {"row_names": row_names, "column_names": column_names, "labels": labels}
+    vectors = tuple(value for value in given.values() if is_vector_name(value))
+    request = Request(variable, header, name_column, decimal, encoding, vectors)
 
-
-def _read_file(path: Path, variable: str | None) -> Dataset:
-    file_format = _format_of(path)
-    if variable is not None and not file_format.has_variables:
-        raise InputError(f"--variable does not apply: a {file_format.name} file holds one matrix.")
+    is_named = isinstance(source, str | os.PathLike)
+    prefix = f"{os.fspath(source)}: " if is_named else ""
     try:
-        dataset = (
-            file_format.reader(path, variable) if file_format.has_variables else file_format.reader(path)
+        contents = (
+            _from_name(os.fspath(source), format, request) if is_named else _from_object(source, request)
         )
-    except (InputError, MemoryError, PermissionError):
+        request.fetch(contents.vectors, contents.vectors.get)
+        dataset = source if isinstance(source, Dataset) else _as_dataset(contents)
+        if is_named or transpose or image_shape or any(value is not None for value in given.values()):
+            dataset = _checked(dataset)
+        if transpose:
+            dataset = _transposed(dataset)
+        if image_shape:
+            dataset = _as_image(dataset, image_shape)
+        return annotate(dataset, given, contents, encoding)
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from error.__cause__
+    except OSError as error:
+        raise InputError(f"{prefix}{error.strerror}.") from error
+    except MemoryError as error:
+        raise InputError(f"{prefix}its contents do not fit in memory.") from error
+
+
+def _from_object(source: Any, request: Request) -> Contents:
+    if _is_instance(source, "anndata", "AnnData"):
+        _check_request(request, ("variable",), "an AnnData object")
+        return from_anndata(source, request)
+    if _is_instance(source, "pandas", "DataFrame"):
+        _check_request(request, ("name_column",), "a DataFrame")
+        return from_frame(source, request, "DataFrame")
+    _check_request(request, (), "a matrix in memory")
+    return Contents(source, "")
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """No object can come from a library that has not been imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _from_name(text: str, format_name: str | None, request: Request) -> Contents:
+    path, (scheme, colon, rest) = Path(text), text.partition(":")
+    if scheme in GENERATORS and not path.is_file():
+        _check_request(request, (), "a generator")
+        made = generate(text)
+        return Contents(made.matrix, made.description)
+    if scheme == "suitesparse" and colon and not path.is_file():
+        from mpinmf.io.suitesparse import cached_file
+
+        contents = _from_file(cached_file(rest), FORMATS["mat"], request)
+        return dataclasses.replace(contents, description=f"SuiteSparse {rest}, {contents.description}")
+    if not path.exists():
+        hint = f" A spec starts with one of {', '.join(GENERATORS)}, suitesparse." if colon else ""
+        raise InputError(f"no such file.{hint}")
+    if path.is_file() and path.stat().st_size == 0:
+        raise InputError("the file is empty.")
+    return _from_file(path, FORMATS[format_name] if format_name else _format_of(path), request)
+
+
+def _from_file(path: Path, file_format: Format, request: Request) -> Contents:
+    _check_request(request, file_format.takes, f"the {file_format.title} format")
+    module, function = file_format.reader.split(".")
+    reader = getattr(import_module(f"mpinmf.io.{module}"), function)
+    try:
+        return reader(path, request)
+    except (InputError, MemoryError, PermissionError, IsADirectoryError):
         raise
     except Exception as error:
-        # On damaged files, scipy, numpy and the decompressors raise a dozen undocumented types.
-        raise InputError(f"truncated, damaged or not a {file_format.name} file ({error}).") from error
+        # On damaged files, the libraries and the decompressors raise a dozen undocumented types.
+        cause = str(error).strip()
+        raise InputError(f"truncated, damaged or not a {file_format.title} file ({cause}).") from error
 
-    if issparse(dataset.matrix):
-        return dataclasses.replace(dataset, matrix=canonical_csr(dataset.matrix))
-    check_shape(dataset.matrix.shape)
-    check_numeric(dataset.matrix.dtype)
-    return dataset
+
+def _check_request(request: Request, takes: tuple[str, ...], what: str) -> None:
+    for name in ("variable", *TEXT.takes):
+        if getattr(request, name) is not None and name not in takes:
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {what}.")
 
 
 def _format_of(path: Path) -> Format:
-    if not path.exists():
-        hint = f" The generators are {', '.join(GENERATORS)}." if ":" in path.name else ""
-        raise InputError(f"no such file.{hint}")
     if path.is_dir():
-        raise InputError("this is a folder; name a matrix file.")
-    if path.stat().st_size == 0:
-        raise InputError("the file is empty.")
-    for file_format in FORMATS:
-        if path.name.lower().endswith(file_format.suffixes):
+        return FORMATS["10x"]
+    # PETSc's files have no customary suffix.
+    if petsc_binary.index_type(path):
+        return FORMATS["petsc"]
+    name = path.stem if path.suffix.lower() in COMPRESSIONS else path.name
+    formats = [*FORMATS.values(), TEXT]
+    for file_format in formats:
+        if name.lower().endswith(file_format.suffixes):
             return file_format
-    known = ", ".join(suffix for file_format in FORMATS for suffix in file_format.suffixes)
-    raise InputError(f"unknown format. The file's name must end in one of {known}.")
+    known = ", ".join(suffix for file_format in formats for suffix in file_format.suffixes)
+    raise InputError(
+        f"unknown format. Give --format ({', '.join(FORMATS)}), or a name that ends in one of {known}. "
+        "Text may be compressed, as in .mtx.gz. Save a workbook as CSV."
+    )
+
+
+def _as_dataset(contents: Contents) -> Dataset:
+    matrix = contents.matrix
+    if not isinstance(matrix, np.ndarray) or matrix.ndim != 3:
+        return Dataset(matrix, contents.row_names, contents.column_names, contents.description)
+    height, width, bands = matrix.shape
+    cube = f"a cube of {height} x {width} pixels by {bands} bands"
+    description = ", ".join(filter(None, [contents.description, cube]))
+    return Dataset(
+        matrix.reshape(height * width, bands), description=description, image_shape=(height, width)
+    )
+
+
+def _checked(dataset: Dataset) -> Dataset:
+    if issparse(dataset.matrix):
+        return dataclasses.replace(dataset, matrix=canonical_csr(dataset.matrix))
+    try:
+        matrix = np.asanyarray(dataset.matrix)
+    except ValueError as error:
+        raise InputError(f"this is not a matrix: {error}") from error
+    check_shape(matrix.shape)
+    check_numeric(matrix.dtype)
+    return dataclasses.replace(dataset, matrix=matrix)
+
+
+def _transposed(dataset: Dataset) -> Dataset:
+    # A view keeps a mapped file on the disk.
+    matrix = transposed(dataset.matrix) if issparse(dataset.matrix) else dataset.matrix.T
+    description = ", ".join(filter(None, [dataset.description, "transposed"]))
+    return Dataset(matrix, dataset.column_names, dataset.row_names, description)
+
+
+def _as_image(dataset: Dataset, shape: tuple[int, int]) -> Dataset:
+    m = dataset.matrix.shape[0]
+    if len(shape) != 2 or min(shape) < 1 or shape[0] * shape[1] != m:
+        raise InputError(
+            f"--image-shape is {format_shape(shape)}, but the matrix has {m:,} rows. "
+            "If its pixels are columns, use --transpose."
+        )
+    return dataclasses.replace(dataset, image_shape=(shape[0], shape[1]))

@@ -1,9 +1,22 @@
 """Choosing the matrix in a file that holds several arrays."""
 
+from collections.abc import Callable, Collection
+from typing import Any
+
 from mpinmf.canonical import check_shape, format_shape
 from mpinmf.errors import InputError
+from mpinmf.io.dataset import Contents, Request
 
 Shapes = dict[str, tuple[int, ...]]
+
+
+def from_variables(
+    shapes: Shapes, names: Collection[str], load: Callable[[str], Any], request: Request, title: str
+) -> Contents:
+    """The matrix or cube among the numeric `shapes`, and the requested vectors among all `names`."""
+    vectors = request.fetch(names, load)
+    chosen = choose_variable({name: shapes[name] for name in shapes if name not in vectors}, request.variable)
+    return Contents(load(chosen), f"{title} {chosen}", vectors=vectors)
 
 
 def choose_variable(shapes: Shapes, variable: str | None) -> str:
@@ -22,7 +35,8 @@ def choose_variable(shapes: Shapes, variable: str | None) -> str:
         (variable,) = candidates
     elif variable not in shapes:
         raise InputError(f"no numeric variable is named {variable!r}. The file holds {_listing(shapes)}.")
-    check_shape(shapes[variable])
+    if len(shapes[variable]) != 3:
+        check_shape(shapes[variable])
     return variable
 
 

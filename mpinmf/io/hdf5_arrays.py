@@ -1,0 +1,62 @@
+"""Other programs' HDF5 files: datasets, and sparse matrices stored as groups."""
+
+from pathlib import Path
+from typing import Any
+
+import h5py
+from scipy.sparse import csc_array, csr_array
+
+from mpinmf.canonical import NUMERIC_KINDS
+from mpinmf.errors import InputError
+from mpinmf.io.annotated import read_h5ad
+from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.naming import as_names
+from mpinmf.io.tenx import from_10x_groups, matrix_groups
+from mpinmf.io.variables import from_variables
+from mpinmf.memory import require_memory
+
+_SPARSE = {"csr_matrix": csr_array, "csc_matrix": csc_array}
+
+
+def read_hdf5(path: Path, request: Request) -> Contents:
+    # Many cluster file systems have no locks.
+    with h5py.File(path, "r", locking=False) as file:
+        if matrix_groups(file):
+            return from_10x_groups(file, request)
+        if _encoding(file) != "anndata":
+            return _from_datasets(file, request)
+    return read_h5ad(path, request)
+
+
+def _from_datasets(file: h5py.File, request: Request) -> Contents:
+    shapes, names = {}, []
+
+    def note(name: str, item: Any) -> None:
+        if "pandas_type" in item.attrs:
+            raise InputError("pandas spreads a table over several datasets. Save it with to_parquet instead.")
+        if isinstance(item, h5py.Dataset):
+            names.append(name)
+            if item.dtype.kind in NUMERIC_KINDS and item.shape is not None:
+                shapes[name] = item.shape
+        elif _encoding(item) in _SPARSE:
+            shapes[name] = tuple(item.attrs["shape"].tolist())
+
+    def load(name: str) -> Any:
+        item = file[name]
+        if isinstance(item, h5py.Dataset):
+            return load_dataset(item)
+        parts = tuple(load_dataset(item[part]) for part in ("data", "indices", "indptr"))
+        return _SPARSE[_encoding(item)](parts, shape=shapes[name])
+
+    file.visititems(note)
+    relative = Request(request.variable and request.variable.lstrip("/"), vectors=request.vectors)
+    return from_variables(shapes, names, load, relative, "HDF5, dataset")
+
+
+def load_dataset(dataset: h5py.Dataset) -> Any:
+    require_memory(dataset.nbytes, f"the dataset {dataset.name}")
+    return dataset[()]
+
+
+def _encoding(item: Any) -> str:
+    return as_names([item.attrs.get("encoding-type", "")])[0]

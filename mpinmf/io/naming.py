@@ -1,0 +1,137 @@
+"""Names and labels that come from beside the matrix: a sequence, a side file or a vector of the source."""
+
+import csv
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpinmf.arrays import Array, as_dense
+from mpinmf.errors import InputError
+from mpinmf.io.cells import is_counter, is_heading, is_whole
+from mpinmf.io.dataset import Contents, Dataset
+from mpinmf.io.text import open_text
+
+
+def is_vector_name(value: Any) -> bool:
+    """Whether an argument names a column or variable of the source. A file of that name comes first."""
+    return isinstance(value, str) and not os.path.isfile(value)  # noqa: PTH113
+
+
+def as_names(values: Any) -> list[str]:
+    """Any vector as text. Whole numbers lose the `.0` that MATLAB's doubles would give them."""
+    items = values.tolist() if hasattr(values, "tolist") else values
+    return [item if type(item) is str else _as_name(item) for item in items]
+
+
+def _as_name(item: Any) -> str:
+    if isinstance(item, bytes):
+        return item.decode(errors="replace")
+    if isinstance(item, tuple):
+        return " ".join(as_names(item))
+    return str(int(item) if isinstance(item, float) and item.is_integer() else item)
+
+
+def annotate(dataset: Dataset, given: dict[str, Any], contents: Contents, encoding: str | None) -> Dataset:
+    """`dataset` with each of `row_names`, `column_names` and `labels` that is not None in `given`."""
+    for field, value in given.items():
+        if value is None:
+            continue
+        m, n = dataset.matrix.shape
+        count, other, side = (n, m, "columns") if field == "column_names" else (m, n, "rows")
+        origin = os.fspath(value) if isinstance(value, str | os.PathLike) else None
+        option = f"--{field.replace('_', '-')} {origin or ''}".rstrip()
+        try:
+            values, remark = _values(value, field, count, dataset, contents, encoding)
+        except InputError as error:
+            raise InputError(f"{option}: {error}") from error
+        except (OSError, EOFError, ValueError, csv.Error) as error:
+            raise InputError(f"{option}: cannot be read ({error}).") from error
+        if len(values) != count:
+            hint = " If it has a header line, remove that." if len(values) == count + 1 else ""
+            if len(values) - other in (0, 1):
+                hint += " It would fit the other side. Names and labels apply after --transpose."
+            raise InputError(f"{option} has {len(values):,} entries, but there are {count:,} {side}.{hint}")
+        changes: dict[str, Any] = {field: _as_labels(values) if field == "labels" else as_names(values)}
+        if origin:
+            changes["description"] = f"{dataset.description}; {field.replace('_', ' ')} from {origin}{remark}"
+        dataset = dataclasses.replace(dataset, **changes)
+    return dataset
+
+
+def _values(
+    value: Any, field: str, count: int, dataset: Dataset, contents: Contents, encoding: str | None
+) -> tuple[Any, str]:
+    if not isinstance(value, str | os.PathLike):
+        return _flat(value, dataset.image_shape), ""
+    if isinstance(value, str) and value in contents.vectors:
+        return _flat(contents.vectors[value], dataset.image_shape), ""
+    path = Path(value)
+    if path.suffix.lower() == ".npy":
+        return _flat(np.load(path), dataset.image_shape), ""
+    rows = _rows(path, encoding)
+    if field == "labels" and (matched := _matched(rows, dataset.row_names)):
+        return matched, ", matched by name"
+    remark = ""
+    if len(rows) == count + 1 and _has_header(rows):
+        rows, remark = rows[1:], " (below its header)"
+    elif len(rows) > count and contents.numbered_columns:
+        rows, remark = rows[:count], f" (the first {count:,} of {len(rows):,} lines)"
+    if not rows or len(rows[0]) == 1:
+        return [row[0] for row in rows], remark
+    counted = is_counter([row[0] for row in rows])
+    if field == "labels" and not counted and len(rows) == count:
+        raise InputError("its first column neither names every row of the matrix nor counts the rows.")
+    return [row[1 if counted else 0] for row in rows], remark
+
+
+def _flat(value: Any, image_shape: tuple[int, int] | None) -> Array:
+    array = as_dense(value) if hasattr(value, "toarray") else np.asarray(value)
+    if sum(side > 1 for side in array.shape) > 1 and array.shape != image_shape:
+        raise InputError(f"expected a vector, but its shape is {array.shape}.")
+    return array.ravel()
+
+
+def _rows(path: Path, encoding: str | None) -> list[list[str]]:
+    """The cells of each line. Names may hold commas and spaces, so a separator must split all lines alike."""
+    with open_text(path, encoding) as file:
+        # Some programs pad a file with zero bytes.
+        lines = [line for line in file.read().rstrip("\0").split("\n") if line.strip()]
+    for separator in "\t,;":
+        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
+        if len(rows) == len(lines) and len({len(row) for row in rows}) == 1 and len(rows[0]) > 1:
+            return rows if any(any(row[1:]) for row in rows) else [row[:1] for row in rows]
+    words = [line.split() for line in lines]
+    if all(len(row) == 2 for row in words) and all(is_whole(row[0]) for row in words[1:] or words):
+        return words
+    names = (line.partition("\t")[0].strip() for line in lines)
+    return [[next(csv.reader([name]))[0] if name[:1] == name[-1:] == '"' else name] for name in names]
+
+
+def _has_header(rows: list[list[str]]) -> bool:
+    first, rest = rows[0], rows[1:]
+    above_numbers = not is_whole(first[-1]) and all(is_whole(row[-1]) for row in rest)
+    # pandas heads an unnamed series with 0.
+    above_names = first == ["0"] and not any(is_whole(row[0]) for row in rest)
+    return any(map(is_heading, first)) or not first[0] or above_numbers or above_names
+
+
+def _matched(rows: list[list[str]], row_names: list[str] | None) -> list[str] | None:
+    """The second cell of the line that starts with each row's name, if every row has one."""
+    pairs = [row if len(row) > 1 else row[0].split(maxsplit=1) for row in rows]
+    by_name = {pair[0]: pair[1] for pair in pairs if len(pair) > 1}
+    if row_names and len(by_name) == len(rows) and by_name.keys() >= set(row_names):
+        return [by_name[name] for name in row_names]
+    return None
+
+
+def _as_labels(values: Any) -> Array:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biu":
+        return values.copy()
+    names = as_names(values)
+    # As numbers, 01 and 1 would be one class.
+    if all(is_whole(name) and str(int(name)) == name for name in set(names)):
+        return np.array(names, dtype=np.int64)
+    return np.array(names)

@@ -1,0 +1,57 @@
+"""Telling a table, a list of entries and a docword file apart by their first lines."""
+
+from pathlib import Path
+
+from mpinmf.errors import InputError
+from mpinmf.io.cells import is_text, is_whole
+from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.delimited import Sample, take_sample
+from mpinmf.io.docword import is_docword, read_docword
+from mpinmf.io.matrix_market import read_matrix_market
+from mpinmf.io.table import find_layout, from_layout
+from mpinmf.io.triplets import entry_rows, format_by_header, from_entries, has_header
+
+# Two columns of whole numbers this long are no table worth factorizing.
+_MANY_PAIRS = 100
+_VALUE_HEADINGS = {"weight", "value", "count", "rating"}
+
+
+def read_text(path: Path, request: Request) -> Contents:
+    sample = take_sample(path, request.encoding)
+    if sample.rows[0].cells[0].lower().startswith("%%matrixmarket"):
+        return read_matrix_market(path, request)
+    if is_docword(sample):
+        return read_docword(path, request)
+    kind = _kind(sample, request) if request.name_column is None else "table"
+    if kind == "table":
+        return from_layout(sample, find_layout(sample, request.header), request)
+    return from_entries(sample, request, is_graph=kind == "edges")
+
+
+def _kind(sample: Sample, request: Request) -> str:
+    rows = entry_rows(sample)
+    top, width = rows[0].cells, max(row.width for row in rows)
+    if width == 4 and not top[0]:
+        return format_by_header(top[1:]) or "table"
+    if width not in (2, 3) or min(len(row.cells) for row in rows) < width:
+        return "table"
+    is_headed = has_header(rows) if request.header is None else request.header
+    first, second = ([row.cells[j] for row in rows[is_headed:]] for j in (0, 1))
+    if not first or not top[0] or not all(is_whole(cell) or is_text(cell) for cell in first + second):
+        return "table"
+    if is_headed and (kind := format_by_header(top)):
+        return kind
+    if all(map(is_text, second)) and not any(is_text(cell) for row in rows[1:] for cell in row.cells[2:]):
+        return "edges" if width == 2 else "triplets"
+    repeats = len(set(first)) < len(first)
+    if is_headed:
+        if not (repeats and (all(map(is_text, first)) or top[width - 1].lower() in _VALUE_HEADINGS)):
+            return "table"
+    elif all(map(is_text, first)) and not repeats:
+        return "table"
+    elif width == 2 and len(first) >= _MANY_PAIRS and len({*first, *second}) < 2 * len(first):
+        return "edges"
+    raise InputError(
+        f"its {width} columns could be a table, or a list of entries ({' '.join(top[:width])[:60]}). "
+        "Say which with --format table, triplets (rows and columns differ) or edges (a graph)."
+    )

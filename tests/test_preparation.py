@@ -1,0 +1,104 @@
+"""Preparations agree with scikit-learn's, however the rows are stored and spread."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
+
+from mpinmf.arrays import as_dense
+from mpinmf.errors import InputError
+from mpinmf.io.dataset import Dataset
+from mpinmf.parallel.team import Team
+from mpinmf.preparation import STEP_NAMES, apply_steps, fit_steps, match_columns
+
+REFERENCES = {
+    "tfidf": lambda A: TfidfTransformer().fit_transform(A).toarray(),
+    "log1p": np.log1p,
+    "unit-rows": normalize,
+    "proportions": lambda A: normalize(A, "l1"),
+    "per-10k": lambda A: 1e4 * normalize(A, "l1"),
+    "unit-columns": lambda A: normalize(A, axis=0),
+}
+COUNTS = np.random.default_rng(0).poisson(0.8, (9, 7)).astype(float)
+COUNTS[2], COUNTS[:, 3] = 0, 0
+layouts = pytest.mark.parametrize("layout", [np.array, csr_array])
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.sampled_from(STEP_NAMES), min_size=1, max_size=3),
+    st.sampled_from([np.array, csr_array]),
+    st.sampled_from([np.float32, np.float64]),
+)
+def test_steps_agree_with_scikit_learn_and_apply_again(steps, layout, dtype):
+    piece, expected = layout(COUNTS.astype(dtype)), COUNTS
+    for name in steps:
+        expected = REFERENCES[name](expected)
+    prepared, learned = fit_steps(Team(), piece, steps)
+    assert (type(prepared), prepared.dtype, prepared.size) == (type(piece), dtype, piece.size)
+    np.testing.assert_allclose(as_dense(prepared), expected, rtol=1e-5)
+    np.testing.assert_array_equal(as_dense(piece), COUNTS)
+    np.testing.assert_array_equal(as_dense(apply_steps(piece[4:], steps, learned)), as_dense(prepared)[4:])
+
+
+@layouts
+def test_rows_spread_over_ranks(layout):
+    pieces, shares, barrier = np.split(COUNTS, [4, 4]), {}, threading.Barrier(3, timeout=20)
+
+    class ThreadTeam(Team):
+        def total(self, array, name=""):
+            shares[id(self)] = array
+            barrier.wait()
+            total = sum(shares.values())
+            barrier.wait()
+            return total
+
+    with ThreadPoolExecutor(3) as pool:
+        results = pool.map(lambda piece: fit_steps(ThreadTeam(), layout(piece), STEP_NAMES)[0], pieces)
+    expected = fit_steps(Team(), COUNTS, STEP_NAMES)[0]
+    np.testing.assert_allclose(np.vstack([as_dense(result) for result in results]), expected)
+
+
+@layouts
+def test_missing_entries_stay_missing_and_spoil_nothing(layout):
+    holed = COUNTS.copy()
+    holed[0, 3] = np.nan
+    expected = fit_steps(Team(), COUNTS, STEP_NAMES)[0]
+    expected[0, 3] = np.nan
+    np.testing.assert_allclose(as_dense(fit_steps(Team(), layout(holed), STEP_NAMES)[0]), expected)
+
+
+def test_refusals():
+    with pytest.raises(InputError, match="unknown preparation 'centre'"):
+        fit_steps(Team(), COUNTS, ["centre"])
+    with pytest.raises(InputError, match="above -1"):
+        fit_steps(Team(), -COUNTS, ["log1p"])
+    with pytest.raises(InputError, match="7 were prepared"):
+        apply_steps(COUNTS[:, :2], ["tfidf"], {"0-tfidf": np.ones(7)})
+
+
+@layouts
+def test_columns_are_matched_by_name(layout):
+    dataset = Dataset(layout([[1.0, 2, 3, 4]]), column_names=["b", "extra", "a", "b"])
+    matched, notes = match_columns(dataset, ["a", "b", "b"])
+    assert as_dense(matched.matrix).tolist() == [[3, 1, 4]]
+    assert "left out: 1 (extra)" in notes[1]
+    assert match_columns(matched, ["a", "b", "b"])[1] == match_columns(dataset, None)[1] == []
+    with pytest.raises(InputError, match="named 'b'"):
+        match_columns(dataset, ["a", "b"])
+    with pytest.raises(InputError, match="lacks 2"):
+        match_columns(dataset, ["p", "q"])
+
+
+def test_absent_columns_are_zero_only_in_a_sparse_matrix():
+    matched, notes = match_columns(Dataset(csr_array([[1.0, 2]]), None, ["c", "a"]), ["a", "b", "c", "d"])
+    assert matched.matrix.toarray().tolist() == [[2, 0, 1, 0]]
+    assert "zero: 2 (b, d)" in notes[1]
+    with pytest.raises(InputError, match=r"lacks 1 \(b\)"):
+        match_columns(Dataset(np.ones((1, 2)), None, ["c", "a"]), ["a", "b", "c"])

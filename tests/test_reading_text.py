@@ -1,0 +1,207 @@
+"""Tables, lists of entries and side files, as people and programs save them."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_reading import dense, refusal
+
+from mpinmf.io.reading import read
+
+A = np.array([[7.5, 0, 2], [0, 1200, 4], [5, 6.25, 0]])
+ROWS, COLUMNS = ["x", "y", "z"], ["a", "b", "c"]
+CLEAN = "name,a,b,c\nx,7.5,0,2\ny,0,1200,4\nz,5,6.25,0\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+NAN = np.nan
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="a.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return save
+
+
+def check(dataset, matrix, rows, columns):
+    np.testing.assert_array_equal(dense(dataset.matrix), matrix)
+    assert (dataset.row_names, dataset.column_names) == (rows, columns)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        GERMAN,
+        GERMAN.replace("1200", "1.200"),
+        GERMAN.replace("1200", "1\u00a0200,0"),
+        CLEAN.replace("1200", '"1,200"'),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "  "),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\t\n"),
+        CLEAN.replace("4\n", "4,\n"),
+        CLEAN.replace("\n", "\n,,,\n\n"),
+        CLEAN.removeprefix("name"),
+        CLEAN.removeprefix("name,"),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Counts, by site\n\n" + CLEAN,
+        "Counts,,,\nYear,2024,,\n,,,\n" + CLEAN,
+        "sep=;\n" + GERMAN,
+        "# made by a pipeline\n#" + CLEAN,
+        ",,,,\n," + CLEAN.replace("\n", "\n,"),
+        CLEAN + "Total,12.5,1206.25,6\n",
+        '"a" "b" "c"\n"x" 7.5 0 2\n"y" 0 1200 4\n"z" 5 6.25 0\n',
+        "name,note,a,b,c\nx,p; q,7.5,0,2\ny,r; s,0,1200,4\nz,t; u,5,6.25,0\n",
+    ],
+)
+def test_spellings_of_one_table(saved, text):
+    check(read(saved(text)), A, ROWS, COLUMNS)
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(0, 999), st.booleans(), st.booleans(), st.sampled_from([",.", ";,", ";.", "\t.", "\t,", " ."])
+)
+def test_what_pandas_saves(tmp_path_factory, seed, header, index, marks):
+    rng = np.random.default_rng(seed)
+    m, n = rng.integers(2, 9), rng.integers(4, 9)
+    frame = pd.DataFrame(rng.integers(0, 999, (m, n)) / 4 + 0.25).add_prefix("f").add_prefix("s", axis=0)
+    path = tmp_path_factory.getbasetemp() / "frame.csv"
+    frame.to_csv(path, header=header, index=index, sep=marks[0], decimal=marks[1])
+    check(read(path), frame, list(frame.index) if index else None, list(frame.columns) if header else None)
+
+
+@pytest.mark.parametrize(
+    ("text", "matrix", "rows", "columns"),
+    [
+        (",0,1\n0,5,6\n1,7,8\n", [[5, 6], [7, 8]], ["0", "1"], ["0", "1"]),
+        (
+            "land,2019,2020\nNA,5,6\n007,7,8\nUK,1,1\nDE,0,0\n",
+            [[5, 6], [7, 8], [1, 1], [0, 0]],
+            ["NA", "007", "UK", "DE"],
+            ["2019", "2020"],
+        ),
+        ("2019,2020,2021,2022\n1,5,3,2\n", [[1, 5, 3, 2]], None, ["2019", "2020", "2021", "2022"]),
+        ("user_id,a,b\n90,5,6\n17,7,8\n", [[5, 6], [7, 8]], ["90", "17"], ["a", "b"]),
+        ("a,b,c\n90,5,6\n17,7,8\n", [[90, 5, 6], [17, 7, 8]], None, COLUMNS),
+        ("1,2,3,4\n5,6,7,8\n", [[1, 2, 3, 4], [5, 6, 7, 8]], None, None),
+        ("# a b\n1.5 2\n3 4\n", [[1.5, 2], [3, 4]], None, ["a", "b"]),
+        ("n,a,b\nx,,\ny,NA,1\nz,2,\n", [[NAN, NAN], [NAN, 1], [2, NAN]], ROWS, ["a", "b"]),
+        ("a,b\n1.5,2\nNA,NA\n3,4\n", [[1.5, 2], [NAN, NAN], [3, 4]], None, ["a", "b"]),
+        ("n,a,b\nx,1,\ny,2,\n", [[1, NAN], [2, NAN]], ["x", "y"], ["a", "b"]),
+        (",2.5,1,1\n3.5,4,1,1\n", [[NAN, 2.5, 1, 1], [3.5, 4, 1, 1]], None, None),
+    ],
+)
+def test_numbers_as_names_and_missing_cells(saved, text, matrix, rows, columns):
+    check(read(saved(text)), matrix, rows, columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "answer", "matrix"),
+    [
+        ("1 2 3\n2 1 5\n", "--format", {"format": "table"}, [[1, 2, 3], [2, 1, 5]]),
+        ("1 2 3\n2 1 5\n", "--format", {"format": "triplets"}, [[0, 3], [5, 0]]),
+        ("a;b\n1.234;2\n", "--decimal", {"decimal": ","}, [[1234, 2]]),
+        ("a\tb\n1,234\t2\n", "--decimal", {"decimal": ","}, [[1.234, 2]]),
+        ("1,2,3,4\n9,0,3,1\n", "--header", {"header": True}, [[9, 0, 3, 1]]),
+        ("p,5,q,3\nx,9,0,3\ny,1,1,1\n", "--header", {"header": True}, [[9, 0, 3], [1, 1, 1]]),
+        ("p,a\n1,9\n2,0\n3,4\n4,4\n", "--name-column", {"name_column": True}, [[9], [0], [4], [4]]),
+        ("é,b\n1,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [[1, 2]]),
+    ],
+)
+def test_an_ambiguity_names_the_option_that_settles_it(saved, text, option, answer, matrix):
+    assert option in refusal(saved(text))
+    np.testing.assert_array_equal(dense(read(saved(text), **answer).matrix), matrix)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN[:-3], "line 4"),
+        (CLEAN.replace(",4", ",4,9"), "line 3"),
+        (CLEAN.replace("1200", "12OO"), "line 3, column 3 holds '12OO'"),
+        (CLEAN + CLEAN, "line 5"),
+        (GERMAN.replace("6,25", "6.25"), "'6.25'"),
+        ("a,b,c,d\n5%,1,1,1\n6%,2,2,2\n", "'5%'"),
+        ("a,b,c,d\n1,5 kg,1,1\n1,6 kg,2,2\n", "'5 kg'"),
+        ("a,b,c,d\n", "no column holds numbers"),
+        ("3\n3\n2\n1 1 1\n", "truncated"),
+        ("3\n3\n1\n1 4 1\n", "from 1 to 3"),
+    ],
+)
+def test_faults_in_text(saved, text, cause):
+    assert cause in refusal(saved(text))
+
+
+def test_the_decimal_mark_may_first_appear_late(saved):
+    text = "a;b;c;d\n" + "1;2;3;4\n" * 300 + "1,234;2;3;4,5\n"
+    assert read(saved(gzip.compress(text.encode()), "a.csv.gz")).matrix[-1].tolist() == [1.234, 2, 3, 4.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "form", "matrix", "rows", "columns"),
+    [
+        ("# graph\nC# b\n% note\nb c\n", None, [[0, 1, 0], [0, 0, 1], [0, 0, 0]], ["C#", "b", "c"], None),
+        ("source,target,weight\n10,2,0.5\n10,2,1\n2,2,1\n", None, [[1, 0], [1.5, 0]], ["2", "10"], None),
+        ("user;item;rating\n1;2;4,5\n2;7;1\n", None, [[4.5, 0], [0, 1]], ["1", "2"], ["2", "7"]),
+        ("x a 2\ny b 3\n", None, [[2, 0], [0, 3]], ["x", "y"], ["a", "b"]),
+        (",from,to,w\n0,a,b,2\n1,b,a,3\n", None, [[0, 2], [3, 0]], ["a", "b"], None),
+        ("07 7\n7 07\n", "edges", [[0, 1], [1, 0]], ["07", "7"], None),
+        ("1 2\n" * 200 + "2 x\n", "edges", [[0, 200, 0], [0, 0, 1], [0, 0, 0]], ["1", "2", "x"], None),
+    ],
+)
+def test_lists_of_entries(saved, text, form, matrix, rows, columns):
+    check(read(saved(text, "a.txt"), format=form), matrix, rows, columns or rows)
+
+
+def test_docword_keeps_unused_words_and_takes_a_longer_vocabulary(saved):
+    dataset = read(saved("2\n3\n2\n1 2 5\n2 1 1\n"), column_names=saved("a\nb\nc\nd\n", "vocab.txt"))
+    check(dataset, [[0, 5, 0], [1, 0, 0]], None, COLUMNS)
+    assert "the first 3 of 4" in dataset.description
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "T cell\nB\nT cell\n",
+        "label\r\nT cell\r\nB\r\nT cell\r\n\0\0",
+        '"","x"\n"1","T cell"\n"2","B"\n"3","T cell"\n',
+        "who\twhat\nz\tT cell\nw\tC\nx\tT cell\ny\tB\n",
+        "y B\nz T cell\nx T cell\n",
+    ],
+)
+def test_labels_from_a_side_file(saved, text):
+    assert read(saved(CLEAN), labels=saved(text, "side.txt")).labels.tolist() == ["T cell", "B", "T cell"]
+
+
+def test_names_and_labels_apply_after_transposing(saved):
+    path = saved("n,a,b,kind\nx,1,2,7\ny,3,4,8\nz,5,6,7\n")
+    labelled = read(path, labels="kind")
+    check(labelled, [[1, 2], [3, 4], [5, 6]], ROWS, ["a", "b"])
+    assert labelled.labels.tolist() == [7, 8, 7]
+    turned = read(labelled, transpose=True, row_names=[1, 2.0])
+    check(turned, labelled.matrix.T, ["1", "2"], ROWS)
+    assert turned.labels is None
+    assert "other side" in refusal(path, labels="kind", transpose=True)
+    assert "There are: n, a, b, kind" in refusal(path, labels="sort")
+    assert "has 4 entries" in refusal(path, row_names=saved("p\nq\nr\ns\n", "side.txt"))
+    assert "neither names" in refusal(path, labels=saved("x,1\ny,2\nw,3\n", "side.txt"))
+
+
+def test_real_text_files(data):
+    folder = data / "expression"
+    names = {"row_names": folder / "ALL_AML_samples.txt", "column_names": folder / "ALL_AML_genes.txt"}
+    golub = read(folder / "ALL_AML_data.txt", transpose=True, **names)
+    np.testing.assert_array_equal(golub.matrix.T, np.loadtxt(folder / "ALL_AML_data.txt"))
+    assert (golub.row_names[-1], golub.column_names[0]) == ("AML_7", "M12759_at")
+    graph = read(data / "graph/email-Eu-core.txt", labels=data / "graph/email-Eu-core-department-labels.txt")
+    assert (graph.matrix.shape, graph.matrix.nnz, len(set(graph.labels))) == ((1005, 1005), 25571, 42)
+    assert read(data / "signatures/Samples_SBS.txt").matrix.shape == (96, 21)
+    assert read(data / "text/docword.kos.txt").matrix.nnz == 353160
