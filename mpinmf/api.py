@@ -51,12 +51,13 @@ def factorize(
         checked = _agreed_options(team, {"k": k, **options}, gather, distributed)
         with _started(team, data, checked, distributed, callback) as (job, threads):
             bounds = job.problem.bounds
+            grid = grid_for(job)
             method, reason = choose_method(job)
             if method == "multifrontal":
                 solution, tree = solve_multifrontal(job)
                 facts: dict[str, Any] = {"tree": tree}
             else:
-                solution, facts = _solve_on_grid(job), {"grid": grid_for(job)}
+                solution, facts = _solve_on_grid(job), {"grid": grid}
             result = assemble(
                 job, solution, gather, bounds, method=method, reason=reason, threads=threads, **facts
             )

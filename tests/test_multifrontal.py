@@ -173,7 +173,24 @@ def test_auto_says_what_it_chose_and_why(source, options, method, reason):
     assert reason in result.reason
 
 
-def test_a_dense_row_and_column_do_not_hide_small_separators():
+def test_a_hub_does_not_hide_small_separators_unless_it_joins_all_components():
     A = read("mesh:60x60").matrix.tolil()
-    A[0] = A[:, 7] = 1
+    A[0, ::30] = A[::30, 7] = 1
     assert factorize(A, 128, max_iter=1).method == "multifrontal"
+    A[:, 7] = 1
+    assert factorize(A, 128, max_iter=1).method == "global"
+    assert "filled in" in factorize(A, 128, method="multifrontal", max_iter=3).notes[0]
+
+
+@pytest.mark.parametrize("method", ["global", "multifrontal"])
+def test_components_that_l1_kills_at_the_start_come_back(method):
+    A = banded(400, 300)
+    warm = factorize(A, 16, method=method, l1_w=0.9, init=factorize(A, 16, method=method))
+    cold = factorize(A, 16, method=method, l1_w=0.9)
+    assert cold.weights.min() > 0
+    assert 1 - cold.history["objective"].min() > 0.95 * (1 - warm.history["objective"].min())
+
+
+def test_a_zero_start_is_revived_at_once():
+    start = (csr_array((90, 4)), csr_array((4, 70)))
+    assert factorize(banded(90, 70), 4, init=start, refine=2).weights.min() > 0

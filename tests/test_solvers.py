@@ -197,3 +197,10 @@ def test_a_time_limit_gives_the_factors_so_far(method):
     result = factorize(A, 4, method=method, time_limit=0)
     assert (result.n_iter, result.converged) == (1, False)
     assert result.relative_error == pytest.approx(relative_error(A, result.W, result.H))
+
+
+def test_a_rising_error_is_not_called_convergence():
+    stopped, long = (
+        factorize("lowrank:200x80", 30, solver="als", max_iter=200, **o) for o in ({}, {"tol": 0})
+    )
+    assert stopped.relative_error < 1.05 * long.relative_error

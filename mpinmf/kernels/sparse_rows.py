@@ -15,6 +15,7 @@ from mpinmf.arrays import Array
 from mpinmf.kernels.csr import Csr
 from mpinmf.kernels.jit import helper, inlined, kernel, threaded
 from mpinmf.kernels.simd import pointer
+from mpinmf.memory import require_memory
 
 _MOST_CHUNKS = 240
 _ENTRIES_PER_CHUNK = 2000
@@ -95,6 +96,9 @@ def build_rows(
             _close_gaps(starts, sizes, indices, values)
             return indptr, indices[: indptr[-1]], values[:, : indptr[-1]]
         room = sizes + 1
+        require_memory(
+            int(room.sum()) * (4 + 8 * layers), "a sparse factor that has filled in", "Use a smaller k."
+        )
 
 
 @threaded

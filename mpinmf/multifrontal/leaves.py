@@ -122,7 +122,10 @@ def _solve_leaf(
         piece = csr_array((0, len(columns)), dtype=job.problem.dtype) if front is None else front
         bounds = np.array([0] + [len(rows)] * crew.size)
         matrix = distribute(crew, piece, bounds, choose_grid(len(rows), len(columns), crew.size))
-        start = STARTS["nndsvd" if job.options.named_start == "nndsvd" and k else "random"]
+        name = job.options.named_start
+        start = STARTS[
+            "nndsvd" if k and (name == "nndsvd" or (name == "auto" and settings.accelerate)) else "random"
+        ]
         found = solve(matrix, *start(matrix, k, stream_key(job.options.seed, leaf)), settings, job.watch)
         found.history["seconds"] -= began
 

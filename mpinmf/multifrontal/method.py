@@ -46,6 +46,10 @@ def solve_multifrontal(job: Job) -> tuple[Solution, Tree]:
         raise InputError(
             "a given start takes the place of the leaves, so --refine 0 would leave nothing to do."
         )
+    # The sparse kernels' work space, for each thread.
+    job.require_memory(700 * options.k * (options.threads or 2), f"k = {options.k}", "Use a smaller k.")
+    if options.solver != "hals" and options.refine != 0:
+        problem.notes.append(f"refinement is by hals; {options.solver} solves only the leaves")
     problem.move_to_root(team)
     if not problem.is_sparse:
         problem.piece = csr_array(problem.piece)

@@ -75,7 +75,7 @@ def _split_along(job: Job, tree: Tree) -> SplitMatrix:
     A = orders = None
     if job.start is not None:
         A = job.problem.piece
-        orders = alike_together(job.start[0], tree.row_node), _alike_together(job.start[1], tree.column_node)
+        orders = alike_together(job.start[0], tree.row_node), alike_together(job.start[1], tree.column_node)
         if by_columns:
             A, orders = transposed(A), orders[::-1]
     matrix = split_rows(job.team, A, orders)

@@ -95,7 +95,8 @@ class SparseFactors(Iterate):
         self._h = _Side(matrix.T, H_t, next(rules), penalties.swapped)
         self._seeding_sides = cycle([(self._w, self._h), (self._h, self._w)])
         self.squared_norm = float(matrix.total(np.array([self._w.squares.sum()]))[0])
-        self._size, self._dense_seconds, self._seconds = size, dense_seconds, 0.0
+        self._size, self._dense_seconds = size, dense_seconds
+        self.seconds = self._seconds_for(*matrix.total(np.array([W.nnz, H_t.nnz])))
 
     @property
     def best(self) -> tuple[Sparse, Sparse]:
@@ -109,7 +110,7 @@ class SparseFactors(Iterate):
         overlap, *sizes = w.matrix.total(
             np.array([overlap, len(w.factor.indices), len(h.factor.indices)]), "allreduce"
         )
-        self._seconds = self._seconds_for(*sizes)
+        self.seconds = self._seconds_for(*sizes)
         error = self.squared_norm - 2 * overlap + w.moments.gram.multiply(h.moments.gram).sum()
         objective = float(error + 2 * w.penalties.value(w.moments, h.moments))
         return Fit(objective / self.squared_norm, float(error) / self.squared_norm)
@@ -129,7 +130,7 @@ class SparseFactors(Iterate):
         return int((self._w.moments.gram.diagonal() * self._h.moments.gram.diagonal() == 0).sum())
 
     def gives_up(self) -> bool:
-        return self._seconds > self._dense_seconds
+        return self.seconds > self._dense_seconds
 
     def on_any_rank(self, flag: bool) -> bool:
         return self._w.matrix.team.any(flag)

@@ -143,6 +143,11 @@ def iterate(factors: Iterate, settings: Settings, watch: Watch, stage: str | Non
 
         least_gain = _least_gain(floor, tol)
         converged = tol > 0 and len(lowest) > _WINDOW and lowest[-1 - _WINDOW] - floor <= least_gain
+        if converged and not factors.extrapolates:
+            # ALS and ADMM can climb for a while and then fall further than before.
+            converged = bool(
+                np.ptp([entry[-1] for entry in history[-1 - _WINDOW :]]) <= least_gain + 2 * factors.noise
+            )
         if iteration == max_iter or (watch.active and factors.on_any_rank(watch.halted)):
             break
         if converged and floor >= interrupted_at:

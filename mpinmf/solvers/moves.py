@@ -5,10 +5,11 @@ are grown in the residual from the worst-fitted rows, and each replaces a compon
 costs less than the trial gains. The factors may be dense or sparse.
 """
 
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import coo_array, csr_array, diags_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, column_squares, scale_columns
 from mpinmf.solvers.penalties import Moments, Penalties
@@ -60,10 +61,11 @@ def move_components(
     dead = losses == 0
     losses = np.maximum(0, losses - 2 * penalties.by_component(*moments))
     movable = np.flatnonzero((dead | (least_gain is not None)) & (np.arange(k) >= penalties.fixed))
-    seeds = _worst_rows(A, residuals, min(k, int(dead.sum()) + 4 + k // _COMPONENTS_PER_TRIAL))
+    seeds = _worst_rows(A, residuals, min(k, 2 * int(dead.sum()) + 4 + k // _COMPONENTS_PER_TRIAL))
     if not len(seeds):
         return None
-    trials = _grow_trials(A, factors, seeds)
+    penalties = replace(penalties, fixed=0)
+    trials = _grow_trials(A, factors, seeds, penalties)
     u, v = (Moments(A.inner_products(X, X), A.total(X.sum(axis=0, dtype=float))) for X in trials)
     overlaps = csr_array(u.gram * v.gram)
     gains = overlaps.diagonal() - 2 * penalties.by_component(u, v)
@@ -119,23 +121,39 @@ def _losses(w: Moments, h: Moments) -> tuple[Array, Array]:
     return squares * (1 - closeness), heirs
 
 
-def _grow_trials(A: Operator, factors: Pair, seeds: Array) -> Pair:
-    """One rank-one fit to the residual per seed row, by three exact alternating steps."""
+def _grow_trials(A: Operator, factors: Pair, seeds: Array, penalties: Penalties) -> Pair:
+    """One rank-one fit to the residual per seed row, by three alternating steps.
+
+    The first is spared the penalties, under which a single row would rarely be worth anything.
+    """
     count, dtype = len(seeds), factors[0].dtype
     _, own, trial = np.intersect1d(A.rows, seeds, assume_unique=True, return_indices=True)
-    latest: Any = csr_array((np.ones(len(own), dtype), (own, trial)), (len(A.rows), count))
-    if isinstance(factors[0], np.ndarray):
-        latest = as_dense(latest)
-    fits, squares = [], np.ones(count)
-    for matrix, (factor, other) in ((A.T, factors[::-1]), (A, factors), (A.T, factors[::-1])):
-        latest = matrix.times(latest) - factor @ matrix.inner_products(other, latest).astype(dtype)
-        latest = scale_columns(latest * (latest > 0), 1 / np.where(squares > 0, squares, 1))
-        squares = matrix.total(column_squares(latest))
-        fits.append((latest, squares))
-    (U, u_squares), (V, v_squares) = fits[1:]
-    # Both factors get half of the scale.
-    balance = np.divide(v_squares, u_squares, out=np.ones(count), where=u_squares * v_squares > 0) ** 0.25
-    return scale_columns(U, balance), scale_columns(V, 1 / balance)
+    chosen = csr_array((np.ones(len(own), dtype), (own, trial)), (len(A.rows), count))
+    trials: list[Any] = [as_dense(chosen) if isinstance(factors[0], np.ndarray) else chosen, None]
+    for side in (1, 0, 1):
+        matrix, other = (A.T if side else A), trials[1 - side]
+        fit = matrix.times(other) - factors[side] @ matrix.inner_products(factors[1 - side], other).astype(
+            dtype
+        )
+        other_squares = curvature = A.total(column_squares(other))
+        if penalties and trials[side] is not None:
+            alone = (_moments_alone(A, X) for X in (trials[side], other))
+            shift = (penalties.swapped if side else penalties).shift(*alone)
+            fit = fit - scale_columns((fit > 0).astype(dtype), shift.linear)
+            curvature = curvature + shift.diagonal + shift.coupling**2
+        fit = scale_columns(fit * (fit > 0), 1 / np.where(curvature > 0, curvature, 1))
+        # Both factors get half of the scale.
+        squares = A.total(column_squares(fit))
+        balance = (
+            np.divide(other_squares, squares, out=np.ones(count), where=squares * other_squares > 0) ** 0.25
+        )
+        trials[side], trials[1 - side] = scale_columns(fit, balance), scale_columns(other, 1 / balance)
+    return trials[0], trials[1]
+
+
+def _moments_alone(A: Operator, trials: DenseOrSparse) -> Moments:
+    """As if no trial overlapped another."""
+    return Moments(diags_array(A.total(column_squares(trials))), A.total(trials.sum(axis=0, dtype=float)))
 
 
 def _closeness(

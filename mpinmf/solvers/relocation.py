@@ -10,28 +10,45 @@ _HURDLE = 30
 
 
 class Relocation:
-    """Dead components are always moved; live ones only if `live` is set."""
+    """Dead components are always moved; live ones only if `live` is set.
+
+    `move` seeds its trials from rows and from columns in turn, so it takes two failures to give up.
+    """
 
     def __init__(self, move: Callable[[float | None], bool], live: bool) -> None:
         self._move, self._live = move, live
-        self._dead_for, self._dead_at_last_try = 0, inf
-        self._next_try, self._objective_at_last_try = _PATIENCE, inf
+        self._dead_for, self._fewest_dead, self._revivals_left = 0, inf, 2
+        self._next_try, self._objective_at_last_try, self._moves_left = _PATIENCE, inf, 2
 
     def consider(self, iteration: int, dead: int, objective: float, least_gain: float, settled: bool) -> bool:
         """Returns whether anything was moved."""
-        if self._live and (settled or iteration >= self._next_try):
-            # Early on, again soon while it pays, ever more rarely otherwise, and at the end.
-            least_gain *= _HURDLE
-            moved = objective < self._objective_at_last_try - least_gain and self._move(least_gain)
-            self._objective_at_last_try = objective
-            self._next_try = iteration + _PATIENCE if moved else 4 * iteration
-            if moved:
-                return True
+        due = self._live and (settled or iteration >= self._next_try)
+        if due and self._move_live(iteration, objective, _HURDLE * least_gain, settled):
+            return True
+        return self._revive(dead, at_once=settled or objective >= 1)
+
+    def _move_live(self, iteration: int, objective: float, least_gain: float, settled: bool) -> bool:
+        """Early on, again soon while it pays, ever more rarely otherwise, and at the end."""
+        paid = objective < self._objective_at_last_try - least_gain
+        self._objective_at_last_try = objective
+        self._moves_left = 2 if paid else self._moves_left
+        moved = False
+        while self._moves_left and not moved and (paid or settled):
+            moved, paid = self._move(least_gain), False
+            self._moves_left -= 1
+        self._next_try = iteration + _PATIENCE if moved else 4 * iteration
+        return moved
+
+    def _revive(self, dead: int, at_once: bool) -> bool:
         self._dead_for = self._dead_for + 1 if dead else 0
         if not dead:
-            self._dead_at_last_try = inf
-        # Another try needs the last one to have left fewer components dead.
-        if not 0 < dead < self._dead_at_last_try or (self._dead_for < _PATIENCE and not settled):
+            self._fewest_dead = inf
+        if not dead or (self._dead_for < _PATIENCE and not at_once):
             return False
-        self._dead_for, self._dead_at_last_try = 0, dead
-        return self._move(None)
+        if dead < self._fewest_dead:
+            self._fewest_dead, self._revivals_left = dead, 2
+        self._dead_for, moved = 0, False
+        while self._revivals_left and not moved:
+            moved = self._move(None)
+            self._revivals_left -= 1
+        return moved

@@ -8,7 +8,7 @@ from mpinmf.kernels.elementwise import fill_uniform
 from mpinmf.kernels.moments import gram
 from mpinmf.solvers.matrix import Matrix
 
-_TILT = 1e-3
+_TILT = 0.02
 
 
 def _principal_axes(matrix: Matrix, block: Array) -> tuple[Array, Array]:
@@ -25,7 +25,7 @@ def _over(axes: Array, values: Array) -> Array:
     return np.divide(axes, values, out=np.zeros_like(axes), where=values > 0)
 
 
-def _orthonormal(matrix: Matrix, block: Array) -> Array:
+def orthonormal(matrix: Matrix, block: Array) -> Array:
     """The orthonormal basis nearest to a block, which rounding cannot turn as it can the axes."""
     values, axes = _principal_axes(matrix, block)
     return block @ (_over(axes, values) @ axes.T).astype(block.dtype)
@@ -41,7 +41,7 @@ def leading_singular(matrix: Matrix, count: int, key: int, rounds: int) -> tuple
     fill_uniform(right, transposed.rows, key)
     right -= 0.5
     for done in range(rounds):
-        left = _orthonormal(matrix, matrix.times(_orthonormal(transposed, right) if done else right))
+        left = orthonormal(matrix, matrix.times(orthonormal(transposed, right) if done else right))
         right = transposed.times(left)
     # Equal singular values have no axes of their own. A slight tilt, and a rule for signs, pick them.
     right *= np.linspace(1 + _TILT, 1 - _TILT, count, dtype=matrix.dtype)

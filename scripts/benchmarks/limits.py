@@ -48,7 +48,6 @@ def _shares(sparse: tuple[Array, Array, Array], dense: Array, k: int, per_second
     cells = []
     for work, multiply_adds, reading in jobs:
         computing, seconds = multiply_adds / per_second, fastest(work, rounds=5)[0]
-        cells.append(
-            f"{max(computing, reading) / seconds:.0%} of {'arithmetic' if computing > reading else 'bandwidth'}"
-        )
+        limit = "arithmetic" if computing > reading else "bandwidth"
+        cells.append(f"{max(computing, reading) / seconds:.0%} of {limit}")
     return cells
