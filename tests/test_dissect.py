@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpinmf.errors import InputError
+from mpinmf.io.tree_file import stored_tree, write_tree
 from mpinmf.multifrontal.dissect import ORDERINGS, dissect
 from mpinmf.multifrontal.fronts import extract_fronts
 from mpinmf.multifrontal.partitioners import available_partitioners
@@ -99,6 +101,14 @@ def check_structure(tree):
         assert getattr(tree, f"{kind}_separator_share") == len(shared) / max(sum(map(bool, holders)), 1)
 
 
+def check_sketch(A, tree):
+    entries = A[tree.row_permutation][:, tree.column_permutation].tocoo()
+    grid = [min(size, 400) for size in A.shape]
+    expected = np.zeros(grid, dtype=int)
+    np.add.at(expected, (entries.row * grid[0] // A.shape[0], entries.col * grid[1] // A.shape[1]), 1)
+    np.testing.assert_array_equal(tree.sketch, expected)
+
+
 def fields_of(tree):
     return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
 
@@ -119,6 +129,7 @@ def test_invariants(A, height, max_leaves, ordering, partitioner):
     assert tree.partitioner == partitioner
     check_fronts(A, tree)
     check_structure(tree)
+    check_sketch(A, tree)
     # A node shares only the kind that its ordering and depth call for.
     shares_rows = {"column": False, "row": True, "alternating": tree.depth % 2 == 1}[tree.ordering]
     assert not np.where(shares_rows, tree.column_separator_sizes, tree.row_separator_sizes).any()
@@ -141,6 +152,15 @@ def test_the_same_input_gives_the_same_plain_fields(partitioner):
     np.testing.assert_equal(first, second)
     assert {type(value) for value in first.values()} == {int, str, np.ndarray}
     check_fronts(A, Tree(**first))
+
+
+def test_the_sketch_of_a_large_matrix_is_small_and_kept_in_the_file(tmp_path):
+    A = shuffled(sp.block_diag([mesh(37, 41), np.ones((150, 170)), np.zeros((9, 300))]).tocsr() != 0)
+    tree = tree_of(A, 9, ordering="alternating")
+    check_sketch(A, tree)
+    write_tree(tree, tmp_path / "tree.h5", force=False)
+    with h5py.File(tmp_path / "tree.h5") as file:
+        np.testing.assert_equal(fields_of(stored_tree(file)), fields_of(tree))
 
 
 def test_auto_divides_the_longer_side():

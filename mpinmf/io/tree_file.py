@@ -27,6 +27,8 @@ def store_tree(file: h5py.File, tree: Tree) -> None:
         {"shape": (tree.n_rows, tree.n_columns), "ordering": tree.ordering, "partitioner": tree.partitioner}
     )
     group.update({name: getattr(tree, name) for name in _ARRAYS + _DERIVED})
+    if tree.sketch is not None:
+        group.create_dataset("sketch", data=tree.sketch, compression="gzip", compression_opts=1)
 
 
 def stored_tree(file: h5py.File) -> Tree | None:
@@ -35,4 +37,6 @@ def stored_tree(file: h5py.File) -> Tree | None:
     group = file["tree"]
     m, n = group.attrs["shape"].tolist()
     arrays = {name: group[name][()] for name in _ARRAYS}
+    if "sketch" in group:
+        arrays["sketch"] = group["sketch"][()]
     return Tree(m, n, group.attrs["ordering"], group.attrs["partitioner"], **arrays)

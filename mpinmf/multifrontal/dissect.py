@@ -4,7 +4,7 @@ It works on the bipartite graph of rows and columns, because one dense row would
 on one process and does not communicate.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mpinmf.errors import InputError
 from mpinmf.multifrontal.graph import Graph, bipartite_graph
 from mpinmf.multifrontal.partitioners import default_partitioner, require_partitioner
 from mpinmf.multifrontal.separator import choose_sides, find_hubs
+from mpinmf.multifrontal.sketch import sketch
 from mpinmf.multifrontal.tree import Tree
 
 ORDERINGS = ("auto", "column", "row", "alternating")
@@ -66,7 +67,8 @@ def dissect(
         root.vertices, root.graph = vertices[order], graph.subgraph(order)
         del graph
         _grow(root, cluster, height, leaf_limit, ordering, partitioner)
-    return _flatten(root, m, n, ordering, partitioner)
+    tree = _flatten(root, m, n, ordering, partitioner)
+    return replace(tree, sketch=sketch(A, tree))
 
 
 def _clusters(graph: Graph, n_rows: int, n_leaves: int) -> Array:

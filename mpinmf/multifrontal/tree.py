@@ -32,6 +32,8 @@ class Tree:
     column_indices: Array
     front_nnz: Array
     """(leaves,) int64: the non-zeros in each front."""
+    sketch: Array | None = None
+    """The reordered matrix's non-zeros, counted on a small grid. See `multifrontal.sketch`."""
 
     @property
     def n_leaves(self) -> int:
@@ -116,7 +118,8 @@ class Tree:
         return node
 
     def _order(self, node: Array) -> Array:
-        return np.argsort(np.where(node < 0, len(self.parent), node), kind="stable")
+        # Unsigned, -1 comes last; and numpy sorts narrow integers in linear time.
+        return np.argsort(node.astype(np.min_scalar_type(len(self.parent))), kind="stable")
 
     def _separator_sizes(self, node: Array) -> Array:
         sizes = np.bincount(node[node >= 0], minlength=len(self.parent))
