@@ -1,0 +1,75 @@
+"""Summaries of a dense or CSR matrix, at the cost of its stored entries."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense
+from mpinmf.errors import InputError
+from mpinmf.memory import require_memory
+
+
+def densified(matrix: DenseOrSparse, name: str, advice: str) -> Array:
+    """The matrix as an ndarray; InputError, with the `advice`, if that does not fit in memory."""
+    if not isinstance(matrix, np.ndarray):
+        require_memory(math.prod(matrix.shape) * matrix.dtype.itemsize, f"a dense copy of {name}", advice)
+    return as_dense(matrix)
+
+
+def top_entries(matrix: DenseOrSparse, count: int) -> Iterator[tuple[Array, Array]]:
+    """For each row, the columns and values of up to `count` non-zeros, the largest in magnitude first.
+
+    Of equal ones, the earlier column comes first.
+    """
+    if count < 1:
+        raise InputError(f"the count must be at least 1, not {count}.")
+    for row in range(matrix.shape[0]):
+        if isinstance(matrix, np.ndarray):
+            values, columns = matrix[row], None
+        else:
+            stored = slice(*matrix.indptr[row : row + 2])
+            values, columns = matrix.data[stored], matrix.indices[stored]
+        sizes = np.abs(values)
+        # Selecting from an array that is mostly zeros is slow.
+        kept = np.flatnonzero(sizes > 0)
+        if len(kept) > count:
+            sizes = sizes[kept]
+            kept = kept[sizes >= np.partition(sizes, -count)[-count]]
+        found = kept if columns is None else columns[kept]
+        order = np.lexsort((found, -np.abs(values[kept])))[:count]
+        yield found[order], values[kept[order]]
+
+
+def largest_in_rows(matrix: DenseOrSparse) -> Array:
+    """(rows,): the first column with the row's largest value, or -1 if none is positive."""
+    if isinstance(matrix, np.ndarray):
+        return np.where(matrix.max(axis=1) > 0, matrix.argmax(axis=1), -1)
+    # scipy's argmax loops over the rows in Python.
+    lengths = np.diff(matrix.indptr)
+    filled = np.flatnonzero(lengths)
+    starts = matrix.indptr[filled]
+    peaks = np.maximum.reduceat(matrix.data, starts)
+    candidates = np.where(matrix.data == np.repeat(peaks, lengths[filled]), matrix.indices, matrix.shape[1])
+    largest = np.full(matrix.shape[0], -1)
+    largest[filled] = np.where(peaks > 0, np.minimum.reduceat(candidates, starts), -1)
+    return largest
+
+
+def even_groups(order: Array, most: int) -> Array:
+    """The group of each index, when `order` is cut into at most `most` runs of equal length."""
+    group = np.empty(len(order), np.int64)
+    group[order] = np.arange(len(order)) * min(most, len(order)) // len(order)
+    return group
+
+
+def group_means(matrix: DenseOrSparse, row_groups: Array, column_groups: Array) -> Array:
+    """(row groups, column groups): the mean of each block. Groups are numbered from 0, with no gaps."""
+    rows, columns = (_averaging(groups, matrix.dtype) for groups in (row_groups, column_groups))
+    return as_dense(rows @ matrix @ columns.T)
+
+
+def _averaging(groups: Array, dtype: np.dtype) -> Sparse:
+    shares = (1 / np.bincount(groups)).astype(dtype)
+    return csr_array((shares[groups], (groups, np.arange(len(groups)))))
