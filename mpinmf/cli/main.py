@@ -14,13 +14,20 @@ from contextlib import nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
 from mpinmf import __version__
-from mpinmf.cli import fit, info, reorder, transform
+from mpinmf.cli import export, fit, info, reorder, report, transform
 from mpinmf.cli.interrupt import ending_on_interrupt
 from mpinmf.cli.summary import show
 from mpinmf.errors import InputError
 from mpinmf.parallel.launch import announced_rank, launched_world
 
-COMMANDS = {"fit": fit, "transform": transform, "reorder": reorder, "info": info}
+COMMANDS = {
+    "fit": fit,
+    "transform": transform,
+    "reorder": reorder,
+    "report": report,
+    "export": export,
+    "info": info,
+}
 
 _FAILED, _BAD_INPUT = 1, 2
 _SECONDS_FOR_RANK_0 = 2.0

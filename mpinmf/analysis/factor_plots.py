@@ -1,0 +1,153 @@
+"""Plots of the components. A factor too large to draw is averaged in blocks, and never made dense."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mpinmf.analysis.canvas import BLUE, HALF, WIDE, name_ticks, new_axes, new_figure, whole_ticks
+from mpinmf.analysis.components import (
+    feature_kind,
+    feature_names,
+    heaviest,
+    profile,
+    profiles,
+    require_whole,
+    row_names,
+    table_of,
+)
+from mpinmf.analysis.entries import even_groups, group_means, largest_in_rows, top_entries
+from mpinmf.arrays import Array, DenseOrSparse, as_dense
+from mpinmf.errors import InputError
+from mpinmf.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+DEFAULT_COMPONENTS = 16
+"""How many of the heaviest components a plot shows, unless it is told which."""
+
+_MOST_BARS = 128
+_MOST_CELLS = 256
+_MOST_NAMES = 40
+_NAMES_ACROSS = 64
+_MOST_PIXELS = 160
+_MAPS_PER_LINE = 4
+
+
+def plot_weights(result: Result) -> "Figure":
+    """Each component's weight: the Frobenius norm of its term."""
+    figure = new_figure(WIDE, 2.2)
+    axes = new_axes(figure, xlabel="component", ylabel="weight")
+    if result.k <= _MOST_BARS:
+        axes.bar(range(result.k), result.weights, color=BLUE)
+    else:
+        axes.stairs(result.weights, np.arange(result.k + 1) - 0.5, fill=True, color=BLUE, rasterized=True)
+    axes.margins(x=0.01)
+    whole_ticks(axes.xaxis)
+    return figure
+
+
+def plot_heat_map(result: Result, factor: str = "W") -> "Figure":
+    """All of `W`, `H` or `S`, with W's rows and H's columns grouped by their largest component."""
+    require_whole(result)
+    table = table_of(result, factor)
+    tall = table.matrix.T if factor == "H" else table.matrix
+    tall = tall if isinstance(tall, np.ndarray) else tall.tocsr()
+    count, k = tall.shape
+    order = np.arange(count) if factor == "S" else _by_largest(tall)
+    cells = group_means(tall, even_groups(order, _MOST_CELLS), even_groups(np.arange(k), _MOST_CELLS))
+
+    names = feature_names(result) if factor == "H" else row_names(result)
+    label = f"{feature_kind(result) if factor == 'H' else 'row'}s, by largest component"
+    across = table.row_kind if factor == "H" else table.column_kind
+    figure = new_figure(HALF, 5.4 if count <= _MOST_NAMES else 4.4)
+    axes = new_axes(figure, xlabel=across.replace("_", " "), ylabel="component" if factor == "S" else label)
+    averaged = cells.shape != tall.shape
+    _heat(axes, cells, f"mean of {factor}" if averaged else factor, (-0.5, k - 0.5, count - 0.5, -0.5))
+    whole_ticks(axes.xaxis)
+    if factor != "S" and count <= _MOST_NAMES:
+        name_ticks(axes.yaxis, [names[i] for i in order.tolist()], fontsize=8)
+    else:
+        whole_ticks(axes.yaxis)
+    return figure
+
+
+def plot_top_features(
+    result: Result, components: Sequence[int] | None = None, count: int | None = None
+) -> "Figure":
+    """A heat map of each component's `count` top features, by name; by default as many as fit."""
+    chosen = _chosen(result, components)
+    rows = profiles(result)[chosen]
+    leaders = [
+        at for at, _ in top_entries(rows, max(1, _NAMES_ACROSS // len(chosen)) if count is None else count)
+    ]
+    columns = list(dict.fromkeys(np.concatenate(leaders).tolist())) or [0]
+    figure = new_figure(WIDE, 2.2 + 0.2 * len(chosen))
+    axes = new_axes(figure, ylabel="component")
+    _heat(axes, as_dense(rows[:, columns]), "value")
+    names = feature_names(result)
+    name_ticks(axes.xaxis, [names[i] for i in columns], rotation=90, fontsize=8)
+    name_ticks(axes.yaxis, chosen)
+    return figure
+
+
+def plot_abundances(result: Result, components: Sequence[int] | None = None) -> "Figure":
+    """For a cube: each component's column of W as an image, above its spectrum."""
+    if result.image_shape is None:
+        raise InputError("abundance maps need the result of a cube, or `image_shape` set to (height, width).")
+    chosen = _chosen(result, components)
+    height, width = result.image_shape
+    if height * width != result.shape[0]:
+        raise InputError(f"an image of {height} x {width} pixels does not have {result.shape[0]:,} of them.")
+    # Where H has a column for each pixel, it holds no spectra.
+    panels = 2 if feature_kind(result) == "band" else 1
+    pixels = [even_groups(np.arange(side), _MOST_PIXELS) for side in (height, width)]
+    lines = math.ceil(len(chosen) / _MAPS_PER_LINE)
+    across = math.ceil(len(chosen) / lines)
+    map_height = 2.1 * min(max(height / width, 0.3), 1.5)
+    figure = new_figure(WIDE * across / _MAPS_PER_LINE, (map_height + 0.75 * panels) * lines)
+    grid = figure.add_gridspec(panels * lines, across, height_ratios=[map_height, 0.9][:panels] * lines)
+    for place, component in enumerate(chosen):
+        line, column = divmod(place, across)
+        axes = new_axes(figure, grid[panels * line, column], title=f"component {component}")
+        image = as_dense(result.factors[0][:, [component]]).reshape(height, width)
+        drawn = axes.imshow(
+            group_means(image, *pixels), vmin=0, interpolation="none", extent=(0, width, height, 0)
+        )
+        axes.set_axis_off()
+        figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.04, 1))).ax.tick_params(labelsize=8)
+        if panels == 2:
+            spectrum = new_axes(figure, grid[2 * line + 1, column], xlabel="band")
+            spectrum.plot(profile(result, component), color=BLUE, linewidth=1.2)
+            whole_ticks(spectrum.xaxis)
+    return figure
+
+
+def _chosen(result: Result, components: Sequence[int] | None) -> list[int]:
+    require_whole(result)
+    if components is None:
+        return heaviest(result, DEFAULT_COMPONENTS)
+    chosen = [int(component) for component in components]
+    if not chosen or min(chosen) < 0 or max(chosen) >= result.k:
+        raise InputError(f"choose one or more components from 0 to {result.k - 1}, not {chosen}.")
+    return chosen
+
+
+def _by_largest(tall: DenseOrSparse) -> Array:
+    """The rows by their largest component, the strongest first within each, and empty ones last."""
+    largest = largest_in_rows(tall)
+    strength = np.asarray(tall[np.arange(len(largest)), largest])
+    return np.lexsort((-strength, np.where(largest < 0, tall.shape[1], largest)))
+
+
+def _heat(axes: "Axes", cells: Array, label: str, extent: Any = None) -> None:
+    from matplotlib.colors import Normalize, PowerNorm
+
+    top = float(np.abs(cells).max()) or 1.0
+    # A few entries of a factor are far above the rest, which a linear scale would leave blank.
+    colours, norm = ("RdBu", Normalize(-top, top)) if cells.min() < 0 else ("Blues", PowerNorm(0.5, 0, top))
+    drawn = axes.imshow(cells, cmap=colours, norm=norm, aspect="auto", interpolation="none", extent=extent)
+    axes.figure.colorbar(drawn, ax=axes, label=label, pad=0.02, aspect=30).ax.tick_params(labelsize=8)
