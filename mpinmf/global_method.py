@@ -28,11 +28,16 @@ def grid_for(job: Job) -> tuple[int, int]:
     return grid or choose_grid(*job.problem.shape, ranks)
 
 
+def spread(job: Job, k: int | None = None) -> Matrix:
+    """Give the job's matrix away to its grid, if factors of width `k` will fit. Communicates."""
+    grid = grid_for(job)
+    _require_memory(job, grid, k)
+    return distribute(job.team, job.problem.take_piece(), job.problem.bounds, grid)
+
+
 def solve_globally(job: Job, stage: str = "global") -> Solution:
     """Communicates. The job's matrix and start are given away, so that no rank keeps them whole."""
-    grid = grid_for(job)
-    _require_memory(job, grid)
-    matrix = distribute(job.team, job.problem.take_piece(), job.problem.bounds, grid)
+    matrix = spread(job)
     with phase("start"):
         W, H_t = start_factors(job, matrix)
     return solve(matrix, W, H_t, job.settings, job.watch, stage)
@@ -75,13 +80,14 @@ def dense_factors_fit(job: Job) -> bool:
     return True
 
 
-def _require_memory(job: Job, grid: tuple[int, int]) -> None:
-    problem, k, ranks = job.problem, job.options.k, job.team.size
+def _require_memory(job: Job, grid: tuple[int, int], k: int | None = None) -> None:
+    problem, k, ranks = job.problem, k or job.options.k, job.team.size
     (m, n), size = problem.shape, problem.dtype.itemsize
     # Each factor, its cross product, and its unextrapolated and best copies; then the grid's blocks.
     rows = 4 * (m + n) / ranks + (m / grid[0] if grid[1] > 1 else 0) + (n / grid[1] if grid[0] > 1 else 0)
     copies = (ranks > 1) + problem.is_sparse
     need = rows * k * size + 5 * 8 * k * k + copies * problem.stored * (size + 4 * problem.is_sparse) / ranks
+    can_dissect = problem.is_sparse and job.options.model == "nmf"
     advice = "Use more ranks on more nodes, a smaller k or --dtype float32"
-    advice += "; sparse data can also try --method multifrontal." if problem.is_sparse else "."
+    advice += "; sparse data can also try --method multifrontal." if can_dissect else "."
     job.require_memory(need, f"solving a {m} x {n} matrix with dense factors at k = {k}", advice)

@@ -35,7 +35,7 @@ def product_cost(shape: tuple[int, int], stored: int, is_sparse: bool, k: int) -
     return (entries + shape[1] * k / 2) / (shape[0] * k)
 
 
-class _Side:
+class Side:
     """One tall factor: W with the matrix A, or H^T with A^T. Its first `held` components stand still."""
 
     def __init__(
@@ -52,31 +52,40 @@ class _Side:
         self._rule = rule(accelerate, product_cost(matrix.shape, matrix.stored, matrix.is_sparse, k))
         self._held = start[:, :held].copy()
         self._vanishing = vanishing(matrix.dtype)
-        self._cross = aligned_empty((len(start), k), start.dtype)
+        self.cross = aligned_empty((len(start), k), start.dtype)
         self._linear: Array | None = None
         self._unextrapolated = aligned_copy(start) if accelerate and rule.extrapolates else None
         self.best = aligned_copy(start)
         self.measure()
 
-    def update(self, other: "_Side", momentum: float) -> None:
-        self.matrix.matmul(other.factor, self._cross)
+    def update(self, other: "Side", momentum: float) -> None:
+        self.matrix.matmul(other.factor, self.cross)
+        self.improve(other.moments, momentum)
+
+    def improve(self, other: Moments, momentum: float) -> None:
+        """The update, once `cross` holds the product with a partner that has these moments."""
         with phase("update"):
-            self._solve(self._penalise(other.moments))
-            if self._unextrapolated is not None:
-                extrapolate(self.factor, self._unextrapolated, momentum)
-                self.factor, self._unextrapolated = self._unextrapolated, self.factor
+            self.partner = other
+            self._solve(self._penalise(other))
+            self.carry_on(momentum)
+
+    def carry_on(self, momentum: float) -> None:
+        """Extrapolate a factor that has just been updated."""
+        if self._unextrapolated is not None:
+            extrapolate(self.factor, self._unextrapolated, momentum)
+            self.factor, self._unextrapolated = self._unextrapolated, self.factor
 
     def retreat(self) -> None:
-        assert self._unextrapolated is not None
-        copy(self._unextrapolated, self.factor)
-        self.measure()
+        if self._unextrapolated is not None:
+            copy(self._unextrapolated, self.factor)
+            self.measure()
 
     def measure(self, with_overlap: bool = False) -> float:
         """Refresh `moments`. Just after an update it can also give <A, W H>, in the same message."""
         k = self.factor.shape[1]
         with phase("gram"):
             sums = self.factor.sum(axis=0, dtype=np.float64) if self.penalties.own.l1 else np.zeros(k)
-            overlap = inner(self.factor, self._cross) if with_overlap else 0.0
+            overlap = inner(self.factor, self.cross) if with_overlap else 0.0
             if with_overlap and self._linear is not None:
                 overlap += float(self._linear @ sums)
             local = np.concatenate((gram(self.factor).ravel(), sums, (overlap,)))
@@ -95,6 +104,13 @@ class _Side:
         """The squared norm of each of the matrix's rows. The first use communicates."""
         return self.matrix.row_squares()
 
+    def residuals(self, gram: Array, cross: Array) -> Array:
+        """Each row's squared error, or 0 where that is rounding. The first use communicates."""
+        gradient = self.factor @ gram.astype(self.factor.dtype) - 2 * cross
+        residuals = self.squares + np.einsum("ij,ij->i", self.factor, gradient, dtype=np.float64)
+        residuals[residuals < 64 * np.finfo(gradient.dtype).eps * self.squares] = 0
+        return residuals
+
     def dead(self) -> Array:
         return self.moments.gram.diagonal() <= self._vanishing
 
@@ -104,15 +120,15 @@ class _Side:
             return other.gram
         shift = self.penalties.shift(self.moments, other)
         if self.penalties.own.l1:
-            self._linear = shift.linear.astype(self._cross.dtype)
-            self._cross -= self._linear
+            self._linear = shift.linear.astype(self.cross.dtype)
+            self.cross -= self._linear
         return shift.added_to(other.gram)
 
     def _solve(self, gram: Array) -> None:
         """Apply the rule, around the components that are held or that have no partner to fit with."""
         held = self._held.shape[1]
         if not held and gram.diagonal().min() > self._vanishing:
-            self._rule.update(self.factor, gram, self._cross)
+            self._rule.update(self.factor, gram, self.cross)
             return
         still = gram.diagonal() <= self._vanishing
         if self.penalties.own.l1 and self.penalties.other:
@@ -123,14 +139,36 @@ class _Side:
         self.factor[:, :held] = self._held
         values = self.factor[:, still]
         # Cut loose from the rest, and with themselves as their target, they stay where they are.
-        cross = self._cross - self._held @ gram[:held].astype(self._held.dtype)
+        cross = self.cross - self._held @ gram[:held].astype(self._held.dtype)
         cross[:, still] = values
         gram = gram * np.outer(~still, ~still) + np.diag(still)
         self._rule.update(self.factor, gram, cross)
         self.factor[:, still] = values
 
 
-class DenseFactors(Iterate):
+class Alternation(Iterate):
+    """An iterate whose whole state is the factors of its `sides`."""
+
+    sides: tuple[Side, ...]
+
+    def retreat(self) -> None:
+        for side in self.sides:
+            side.retreat()
+
+    def keep(self) -> None:
+        for side in self.sides:
+            copy(side.factor, side.best)
+
+    def restore(self) -> None:
+        for side in self.sides:
+            copy(side.best, side.factor)
+            side.measure()
+
+    def on_any_rank(self, flag: bool) -> bool:
+        return bool(self.sides[0].matrix.total(np.array([float(flag)]))[0])
+
+
+class DenseFactors(Alternation):
     """W and H^T as dense arrays of this rank's rows. They are overwritten."""
 
     def __init__(
@@ -140,8 +178,9 @@ class DenseFactors(Iterate):
         self.extrapolates = accelerate and rule.extrapolates
         self.noise = NOISE[matrix.dtype.name]
         self._steps = 0
-        self._w = _Side(matrix, W, rule, accelerate, penalties, held=0)
-        self._h = _Side(matrix.T, H_t, rule, accelerate, penalties.swapped, held=penalties.fixed)
+        self._w = Side(matrix, W, rule, accelerate, penalties, held=0)
+        self._h = Side(matrix.T, H_t, rule, accelerate, penalties.swapped, held=penalties.fixed)
+        self.sides = (self._w, self._h)
         self._seeding_sides = cycle([(self._w, self._h), (self._h, self._w)])
 
     @property
@@ -162,29 +201,13 @@ class DenseFactors(Iterate):
         penalty = w.penalties.value(w.moments, h.moments)
         return Fit((error + 2 * penalty) / self.squared_norm, error / self.squared_norm)
 
-    def retreat(self) -> None:
-        self._w.retreat()
-        self._h.retreat()
-
-    def keep(self) -> None:
-        copy(self._w.factor, self._w.best)
-        copy(self._h.factor, self._h.best)
-
-    def restore(self) -> None:
-        for side in (self._w, self._h):
-            copy(side.best, side.factor)
-            side.measure()
-
     def count_dead(self) -> int:
         return int(self._dead().sum())
 
     def move(self, least_gain: float | None) -> bool:
         w, h = next(self._seeding_sides)
         with phase("move", whole=True):
-            gradient = w.factor @ h.moments.gram.astype(w.factor.dtype) - 2 * w.matrix.times(h.factor)
-            residuals = w.squares + np.einsum("ij,ij->i", w.factor, gradient, dtype=np.float64)
-            residuals[residuals < 64 * np.finfo(gradient.dtype).eps * w.squares] = 0
-            del gradient
+            residuals = w.residuals(h.moments.gram, w.matrix.times(h.factor))
             gain = least_gain and least_gain * self.squared_norm
             moved = move_components(
                 w.matrix, (w.factor, h.factor), (w.moments, h.moments), w.penalties, residuals, gain
@@ -194,9 +217,6 @@ class DenseFactors(Iterate):
                     side.factor[:] = factor
                     side.measure()
         return moved is not None
-
-    def on_any_rank(self, flag: bool) -> bool:
-        return bool(self._w.matrix.total(np.array([float(flag)]))[0])
 
     def _balance(self) -> None:
         """Stop scale from drifting between the factors until one overflows, as it can under ALS."""

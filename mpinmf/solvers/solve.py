@@ -30,6 +30,8 @@ class Solution:
     history: Array
     figures: dict[str, float] = field(default_factory=dict)
     """What else a model or loss reports, in the data's own units."""
+    parts: dict[str, DenseOrSparse] = field(default_factory=dict)
+    """A model's other arrays, on the root at least. Components must then be in their final order."""
 
 
 def solve(
