@@ -35,20 +35,18 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         )
     else:
         bounds = (np.array([0] + [m] * team.size), np.array([0] + [n] * team.size))
-    about = problem.about
+    about, parts = problem.about, solution.parts
     with phase("gather"):
-        W, H_t = (
-            _deliver(team, _arranged(factor, order, unit), held, side)
-            for factor, unit, held, side in zip(
-                (solution.W, solution.H_t), job.units, (solution.rows, solution.columns), bounds, strict=True
-            )
-        )
+        # Where S lies between the factors, H has components of its own.
+        order_h = np.arange(solution.H_t.shape[1]) if "S" in parts else order
+        W = _deliver(team, _arranged(solution.W, order, job.units[0]), solution.rows, bounds[0])
+        H_t = _deliver(team, _arranged(solution.H_t, order_h, job.units[1]), solution.columns, bounds[1])
         H = transposed(H_t)
         rows, columns = (range(side[team.rank], side[team.rank + 1]) for side in bounds)
         if gather == "all":
             W, H, rows, columns = team.broadcast((W, H, rows, columns))
         if gather != "root":
-            about = team.broadcast(about)
+            about, parts = team.broadcast((about, parts))
 
     squared_error = solution.squared_error / solution.squared_norm if solution.squared_norm else 0.0
     return Result(
@@ -57,8 +55,9 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         rows=rows,
         columns=columns,
         weights=solution.weights[order] * problem.unit,
-        relative_error=math.sqrt(max(0.0, squared_error)),
+        relative_error=math.sqrt(max(squared_error, 0.0)),
         figures=solution.figures,
+        parts=parts,
         converged=solution.converged,
         history=solution.history,
         options=job.options.recorded() | {"dtype": problem.dtype.name, "fixed_components": fixed},
@@ -66,6 +65,7 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         notes=problem.notes + _notes(job, solution),
         row_names=about.row_names and about.row_names[rows.start : rows.stop],
         column_names=about.column_names and about.column_names[columns.start : columns.stop],
+        image_shape=about.image_shape,
         versions=loaded_versions(),
         description=about.description,
         nnz=problem.stored if problem.is_sparse else None,

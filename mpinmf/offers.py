@@ -10,6 +10,12 @@ OFFERS = {
     ("nmf", "frobenius", True): ("hals", "mu"),
     ("nmf", "kl", False): ("newton", "mu"),
     ("nmf", "kl", True): ("newton", "mu"),
+    ("semi", "frobenius", False): ("hals", "anls"),
+    ("convex", "frobenius", False): ("hals", "anls"),
+    ("orthogonal", "frobenius", False): ("hals",),
+    ("tri", "frobenius", False): ("hals",),
+    ("symmetric", "frobenius", False): ("hals", "anls"),
+    ("kernel", "frobenius", False): ("hals", "anls"),
 }
 MODELS = tuple(dict.fromkeys(model for model, _, _ in OFFERS))
 _PLAIN = ("nmf", "frobenius", False)
@@ -28,8 +34,8 @@ def offered_solver(model: str, loss: str, weighted: bool, solver: str | None, me
     )
     lines = (f"  {_flags(*offer)}: {', '.join(names)}" for offer, names in OFFERS.items())
     raise InputError(
-        f"{words} is not offered. These are, with their solvers, and only the first has --method multifrontal:\n"
-        + "\n".join(lines)
+        f"{words} is not offered. These are, with their solvers, "
+        "and only the first has --method multifrontal:\n" + "\n".join(lines)
     )
 
 

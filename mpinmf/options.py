@@ -16,6 +16,24 @@ TRANSFORM_OPTIONS = ("variable", "negatives", "dtype", "missing", "weights", "th
 ROOTS_OWN = ("init", "fixed_h", "weights")
 """Options that may hold arrays, which other ranks need not pass."""
 NAMED_STARTS = ("auto", "random", "nndsvd")
+MODEL_OPTIONS = {
+    "orthogonal": ("orthogonal",),
+    "column_clusters": ("tri",),
+    "neighbors": ("symmetric",),
+    "symmetrize": ("symmetric", "kernel"),
+    "scaling": ("symmetric", "kernel"),
+    "kernel": ("kernel",),
+    "gamma": ("kernel",),
+    "degree": ("kernel",),
+    "coef0": ("kernel",),
+}
+"""The models that each of these options belongs to."""
+_KERNEL_OPTIONS = {
+    "gamma": ("rbf", "polynomial"),
+    "degree": ("polynomial",),
+    "coef0": ("polynomial",),
+    "symmetrize": ("precomputed",),
+}
 
 
 def _option(group: str, default: Any, kind: type | tuple[str, ...], about: str, **extra: Any) -> Any:
@@ -49,6 +67,34 @@ class Options:
     )
     seed: int = _option("model", 0, int, "the seed of the start", least=0)
     accelerate: bool = _option("model", True, bool, "inner sweeps and extrapolation")
+
+    orthogonal: str = _option("variants", "W", ("W", "H"), "the factor that --model orthogonal constrains")
+    column_clusters: int | None = _option(
+        "variants", None, int, "the rows of H in --model tri; k unless given", least=1
+    )
+    neighbors: int | str | None = _option(
+        "variants",
+        None,
+        int,
+        "--model symmetric links each row to this many nearest; auto unless the input is square",
+        least=1,
+        word="auto",
+    )
+    symmetrize: bool = _option("variants", False, bool, "average a similarity matrix with its transpose")
+    scaling: str = _option(
+        "variants",
+        "auto",
+        ("auto", "none", "ncut"),
+        "normalised-cut scaling; auto scales a neighbour graph, and an RBF kernel with no --gamma",
+    )
+    kernel: str = _option(
+        "variants", "rbf", ("rbf", "polynomial", "linear", "precomputed"), "the kernel of --model kernel"
+    )
+    gamma: float | None = _option(
+        "variants", None, float, "as in exp(-gamma |x - y|^2); chosen from the data", least=0
+    )
+    degree: int = _option("variants", 3, int, "as in (gamma x.y + coef0)^degree", least=1)
+    coef0: float = _option("variants", 1.0, float, "the polynomial kernel's constant", least=0)
 
     variable: str | None = _option(
         "input", None, str, "the matrix to take from a file of several", metavar="NAME"
@@ -118,6 +164,28 @@ class Options:
         object.__setattr__(self, "grid", _grid(self.grid))
         solver = offered_solver(self.model, self.loss, self.is_weighted, self.solver, self.method)
         object.__setattr__(self, "solver", solver)
+        self._check_model()
+
+    def _check_model(self) -> None:
+        """Refuse what the model would otherwise pass over."""
+        for option in fields(self):
+            name, value = option.name, getattr(self, option.name)
+            if value is option.default or (isinstance(value, str | Real) and value == option.default):
+                continue
+            plain_only = name == "fixed_h" or option.metadata["group"] in ("penalties", "multifrontal")
+            owners = [("model", ("nmf",) if plain_only else MODEL_OPTIONS.get(name, MODELS))]
+            if self.model == "kernel" and name in _KERNEL_OPTIONS:
+                owners.append(("kernel", _KERNEL_OPTIONS[name]))
+            for owner, choices in owners:
+                if getattr(self, owner) not in choices:
+                    raise InputError(
+                        f"{flag(name)} is for {flag(owner)} {' or '.join(choices)}, "
+                        f"not for {flag(owner)} {getattr(self, owner)}."
+                    )
+        if self.model != "nmf" and self.named_start not in ("auto", "random"):
+            raise InputError(f"--init must be auto or random for --model {self.model}.")
+        if self.gamma == 0:
+            raise InputError("--gamma must be above 0.")
 
     @classmethod
     def of(cls, **keywords: Any) -> "Options":
@@ -140,7 +208,8 @@ class Options:
 
     @property
     def takes_signed_data(self) -> bool:
-        return self.model in ("semi", "convex", "kernel")
+        """Samples may be signed. The symmetric model checks a similarity matrix itself."""
+        return self.model in ("semi", "convex", "symmetric", "kernel")
 
     def recorded(self) -> dict[str, Any]:
         """The options as plain values, with the word "given" in place of arrays."""

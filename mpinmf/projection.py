@@ -10,18 +10,17 @@ from mpinmf.errors import InputError
 from mpinmf.job import Job, penalties_of
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.csr import as_csr, as_scipy
-from mpinmf.kernels.hals import hals_sweeps
 from mpinmf.kernels.residual import precise_squared_error
 from mpinmf.kernels.sparse_hals import SparseFactor, update_sparse
+from mpinmf.models.rules import best_rows, has_orthogonal_w
 from mpinmf.multifrontal.sparse_factors import sweep_terms
+from mpinmf.options import MODEL_OPTIONS
 from mpinmf.parallel.rows import even_bounds, move_rows
 from mpinmf.problem import unit_for
 from mpinmf.result import Result
-from mpinmf.solvers.dense_factors import vanishing
 from mpinmf.solvers.loop import HISTORY
 from mpinmf.solvers.matrix import CANCELLATION_LIMIT, local_matrix
 from mpinmf.solvers.penalties import Moments, Penalties, Shift
-from mpinmf.solvers.rules.anls import Anls
 from mpinmf.solvers.solve import Solution
 from mpinmf.timing import phase
 
@@ -36,14 +35,24 @@ def options_of(model: Any) -> dict[str, Any]:
     """The options of a result that new rows are fitted with."""
     if (len(model.rows), len(model.columns)) != model.shape:
         raise InputError("transform needs a whole result, but this one holds only one rank's part.")
+    if model.options["model"] == "symmetric":
+        raise InputError(
+            "the symmetric model has no transform, since a new row would be a new column too. "
+            "Fit all the rows together, or use --model kernel."
+        )
     # A shift by the new rows' own minimum would not be the shift that H was fitted to.
     negatives = model.options["negatives"].replace("shift-nonzeros", "error")
-    return {name: model.options[name] for name in _INHERITED} | {"negatives": negatives}
+    names = model.options.keys() & {"model", *_INHERITED, *MODEL_OPTIONS}
+    return {name: model.options[name] for name in names} | {"negatives": negatives}
 
 
 def project_rows(job: Job, model: Any) -> Solution:
     """The exact minimiser W, given the root's `model`, whose H the solution repeats. Communicates."""
     team, problem, k = job.team, job.problem, job.options.k
+    if job.options.model == "kernel":
+        from mpinmf.models.kernel import project_in_feature_space
+
+        return project_in_feature_space(job, model)
     m, n = problem.shape
     H_t, shift, unit_h = team.broadcast(team.on_root(lambda: _in_solver_units(job, model)))
     job.units = (problem.unit / unit_h, unit_h)
@@ -58,25 +67,32 @@ def project_rows(job: Job, model: Any) -> Solution:
         job.require_memory(
             (3 * A.shape[0] + 2 * n + 4 * k) * k * 8, "transforming these rows", "Use more nodes."
         )
-        W, squares, error, settled = _solve_dense(A, as_dense(H_t), shift)
+        W, squares, error, settled = _solve_dense(A, as_dense(H_t), shift, has_orthogonal_w(job.options))
 
     squares, error, *norms = team.total(np.array([squares, error, *column_squares(W)]))
     weights = np.sqrt(norms) * np.sqrt(column_squares(H_t))
     rows, columns = np.arange(*bounds[team.rank : team.rank + 2]), np.arange(n if team.is_root else 0)
+    parts = {}
+    if job.options.model == "tri":
+        H_t, parts = team.broadcast(team.on_root(lambda: (model.H.T, model.parts)))
+        job.units = (job.units[0], 1.0)
     H_t = (csr_array(H_t) if issparse(W) else as_dense(H_t))[: len(columns)]
+    converged = not team.any(not settled)
     return Solution(
-        W, H_t, rows, columns, weights, squares, error, not team.any(not settled), np.empty(0, HISTORY)
+        W, H_t, rows, columns, weights, squares, error, converged, np.empty(0, HISTORY), parts=parts
     )
 
 
 def _in_solver_units(job: Job, model: Result) -> tuple[DenseOrSparse, Shift, float]:
     """H^T, the penalties' shifts, and the unit that H has been divided by."""
     W, H = model.factors
+    if model.S is not None:
+        H = model.S @ H
     if H.shape[1] != job.problem.shape[1]:
         raise InputError(
             f"the input has {job.problem.shape[1]} columns, but the result's H has {H.shape[1]}."
         )
-    unit_h = unit_for(float(H.max()), job.problem.dtype)
+    unit_h = unit_for(float(abs(H).max()), job.problem.dtype)
     unit_w = job.problem.unit / unit_h
     H_t = (transposed(H) / unit_h).astype(job.problem.dtype)
     penalties = penalties_of(job.options, model.options["fixed_components"]).rescaled(unit_w, unit_h)
@@ -86,20 +102,15 @@ def _in_solver_units(job: Job, model: Result) -> tuple[DenseOrSparse, Shift, flo
     return H_t, shift, unit_h
 
 
-def _solve_dense(A: DenseOrSparse, H_t: Array, shift: Shift) -> tuple[DenseOrSparse, float, float, bool]:
+def _solve_dense(
+    A: DenseOrSparse, H_t: Array, shift: Shift, single: bool
+) -> tuple[DenseOrSparse, float, float, bool]:
     matrix, H_t = local_matrix(A if issparse(A) or A.flags.forc else A.copy()), aligned_copy(H_t)
     wide = H_t.astype(np.float64, copy=False)
     gram = shift.added_to(wide.T @ wide)
     cross = matrix.times(H_t)
     cross -= shift.linear.astype(cross.dtype)
-    empty = np.flatnonzero(gram.diagonal() <= vanishing(A.dtype))
-    gram[empty, empty], cross[:, empty] = 1, 0
-    W = np.zeros_like(cross)
-    with phase("update"):
-        # Sweeps guess the zeros cheaply. The second exact solve removes the first one's rounding-sized ridge.
-        hals_sweeps(W, gram, cross, _SWEEPS)
-        for _ in range(2):
-            Anls(accelerate=False, product_cost=0).update(W, gram, cross)
+    W = best_rows(gram, cross, single)
     with phase("finish"):
         return W, matrix.sum_and_squares[1], matrix.squared_error(W, H_t), True
 

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, row_squares, scale_columns, transposed
+from mpinmf.errors import InputError
 from mpinmf.memory import require_memory
 from mpinmf.timing import Spread
 
 if TYPE_CHECKING:
     from mpinmf.multifrontal.tree import Tree
+
+_BLOCK_ENTRIES = 1 << 18
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -24,7 +27,7 @@ class Result:
     factors: tuple[DenseOrSparse, DenseOrSparse]
     """W and H in the form that they were computed in. Use `W` and `H`, or `W_sparse` and `H_sparse`."""
     shape: tuple[int, int]
-    """The shape of A."""
+    """The shape of A, which is m x m where A is a graph or kernel matrix made from the samples."""
     rows: range
     columns: range
     """The rows of W and columns of H that this rank has: all of them, unless `gather` said otherwise."""
@@ -48,6 +51,8 @@ class Result:
     bytes_sent: dict[str, Spread] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
     """What else the model or loss reports, such as the divergence."""
+    parts: dict[str, DenseOrSparse] = field(default_factory=dict)
+    """A model's other arrays: S, coefficients, and what a kernel's `transform` needs."""
     notes: list[str] = field(default_factory=list)
     row_names: list[str] | None = None
     column_names: list[str] | None = None
@@ -94,6 +99,57 @@ class Result:
         return csr_array(self.factors[1])
 
     @property
+    def S(self) -> Array | None:
+        """The middle factor of the tri model, row clusters x column clusters; otherwise None."""
+        return as_dense(self.parts["S"]) if "S" in self.parts else None
+
+    @property
+    def coefficients(self) -> Array | None:
+        """The convex model's non-negative k x m array C, for which H = C A; otherwise None."""
+        return as_dense(self.parts["coefficients"]) if "coefficients" in self.parts else None
+
+    @cached_property
+    def labels(self) -> Array:
+        """For each of `rows`, the component that contributes most, or -1 if none contributes."""
+        W, H = self.factors
+        if self.options.get("model", "nmf") == "nmf" and len(self.columns) == self.shape[1]:
+            # Penalties and fixed components leave rows of H at other norms than 1.
+            norms = np.sqrt(row_squares(H / (H.max() or 1)))
+            if not np.allclose(norms[norms > 0], norms.max()):
+                W = scale_columns(W, norms)
+        return _largest(W)
+
+    @cached_property
+    def column_labels(self) -> Array:
+        """For each of `columns`, the row of H that is largest there, or -1 if none is positive."""
+        return _largest(transposed(self.factors[1]))
+
+    def predict(self, rows: Any, columns: Any) -> Array:
+        """The entries (rows[i], columns[i]) of W H, or of W S H, without forming it.
+
+        The two arrays of indices are broadcast together, and the result has their shape. They count from
+        0 in the whole matrix, and must be among this rank's `rows` and `columns`.
+        """
+        if self.options.get("model") == "kernel":
+            raise InputError("the kernel model approximates in feature space, so it predicts no entries.")
+        i, j = _positions(rows, self.rows, "row"), _positions(columns, self.columns, "column")
+        try:
+            i, j = np.broadcast_arrays(i, j)
+        except ValueError:
+            raise InputError(f"rows of shape {i.shape} and columns of {j.shape} do not pair up.") from None
+        W, H_t = self.factors[0], self._tall_h
+        entries, step = np.empty(i.size, W.dtype), max(1, _BLOCK_ENTRIES // self.k)
+        for first in range(0, i.size, step):
+            block = slice(first, first + step)
+            left = W[i.flat[block]] if self.S is None else W[i.flat[block]] @ self.S
+            entries[block] = (left * H_t[j.flat[block]]).sum(axis=1)
+        return entries.reshape(i.shape)
+
+    @cached_property
+    def _tall_h(self) -> DenseOrSparse:
+        return transposed(self.factors[1])
+
+    @property
     def density(self) -> tuple[float, float]:
         """The share of non-zero entries in W and in H."""
         W, H = (
@@ -124,6 +180,22 @@ class Result:
             f"Result({self.shape[0]} x {self.shape[1]}, k={self.k}, method={self.method!r}, "
             f"relative_error={self.relative_error:.6g}, n_iter={self.n_iter}, converged={self.converged})"
         )
+
+
+def _largest(factor: DenseOrSparse) -> Array:
+    if not factor.shape[0]:
+        return np.empty(0, np.int64)
+    return np.where(as_dense(factor.max(axis=1)).ravel() > 0, factor.argmax(axis=1), -1).astype(np.int64)
+
+
+def _positions(indices: Any, held: range, name: str) -> Array:
+    array = np.asarray(indices)
+    if array.size and array.dtype.kind not in "iu":
+        raise InputError(f"{name} indices must be integers, not {array.dtype}.")
+    outside = array[(array < held.start) | (array >= held.stop)]
+    if outside.size:
+        raise InputError(f"there is no {name} {outside[0]}: this result has {held.start} to {held.stop - 1}.")
+    return array.astype(np.int64) - held.start
 
 
 def _dense(factor: DenseOrSparse, name: str) -> Array:

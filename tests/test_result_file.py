@@ -77,6 +77,9 @@ def full():
         versions={"mpinmf": "0.1.0", "mpi": "MPICH 5.0.1"},
         description="MATLAB, variable Größe",
         nnz=8,
+        figures={"kernel_width": 0.5},
+        parts={"S": np.eye(2)},
+        image_shape=(2, 2),
     )
 
 
@@ -88,6 +91,8 @@ def assert_same(found, expected):
     elif isinstance(expected, tuple):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
+    elif isinstance(expected, dict) and any(isinstance(value, np.ndarray) for value in expected.values()):
+        assert_same(tuple(found.items()), tuple(expected.items()))
     elif issparse(expected):
         assert_same(found.toarray(), expected.toarray())
     elif isinstance(expected, np.ndarray):
@@ -138,6 +143,7 @@ def test_the_layout_of_version_1(path):
             "ranks": 6,
             "threads": 2,
             "grid": [2, 3],
+            "image_shape": [2, 2],
         }
         assert file["W"].attrs["encoding-type"] == "csr_matrix"
         assert file["W"].attrs["encoding-version"] == "0.1.0"

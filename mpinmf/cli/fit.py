@@ -45,6 +45,8 @@ def describe(facts: Facts) -> Iterator[Line]:
 def _method_lines(facts: Facts) -> Iterator[Line]:
     options = facts["options"]
     yield "method", f"{facts['method']}, k = {facts['k']}, {options['solver']}, {options['dtype']}"
+    if options["model"] != "nmf":
+        yield "model", options["model"]
     if facts["reason"]:
         yield "chosen because", facts["reason"]
     if facts["tree"]:

@@ -17,6 +17,7 @@ from mpinmf.timing import Spread
 
 _HISTORY = ("iteration", "seconds", "relative_error", "objective")
 _SPREAD = ("minimum", "mean", "maximum")
+_PARTS = ("S", "coefficients", "samples", "gram", "degrees")
 
 
 def write_result(result: Result, path: str | os.PathLike[str], *, force: bool) -> None:
@@ -51,7 +52,9 @@ def read_result(path: str | os.PathLike[str]) -> Result:
         row_names, column_names = (
             read_texts(file[name]) if name in file else None for name in ("row_names", "column_names")
         )
-        if (W.shape, H.shape) != ((m, len(weights)), (len(weights), n)):
+        parts = {name: read_matrix(file[name]) for name in _PARTS if name in file}
+        inner = parts["S"].shape if "S" in parts else (len(weights),) * 2
+        if (W.shape, H.shape, len(weights)) != ((m, inner[0]), (inner[1], n), inner[0]):
             raise InputError(f"W and H do not fit a {m} x {n} matrix with k = {len(weights)}.")
         history = np.rec.fromarrays([file["history"][name][()] for name in _HISTORY], names=_HISTORY)
         return Result(
@@ -74,6 +77,7 @@ def read_result(path: str | os.PathLike[str]) -> Result:
             timings=_stored_spreads(file["timings"]),
             bytes_sent=_stored_spreads(file["bytes_sent"]),
             figures={name: float(value) for name, value in file["figures"].attrs.items()},
+            parts=parts,
             notes=read_texts(file["notes"]),
             row_names=row_names,
             column_names=column_names,
@@ -124,6 +128,8 @@ def _store(file: h5py.File, result: Result) -> None:
     file.attrs.update({name: value for name, value in facts.items() if value is not None})
     write_matrix(file, "W", result.factors[0])
     write_matrix(file, "H", result.factors[1])
+    for name, part in result.parts.items():
+        write_matrix(file, name, part)
     file["weights"] = result.weights
     file["options"] = json.dumps(result.options)
     texts = {

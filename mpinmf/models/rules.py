@@ -1,0 +1,60 @@
+"""Updates of a factor's rows under the models' own constraints."""
+
+import numpy as np
+
+from mpinmf.arrays import Array
+from mpinmf.kernels.hals import hals_sweeps
+from mpinmf.options import Options
+from mpinmf.solvers.dense_factors import vanishing
+from mpinmf.solvers.rule import Rule
+from mpinmf.solvers.rules.anls import Anls
+from mpinmf.timing import phase
+
+_GUESSING_SWEEPS = 10
+
+
+def has_orthogonal_w(options: Options) -> bool:
+    return options.model == "tri" or (options.model == "orthogonal" and options.orthogonal == "W")
+
+
+def first_largest(scores: Array) -> Array:
+    """Each row's largest non-negative score, or the first of those that agree with it to rounding."""
+    slack = 1 - 64 * float(np.finfo(scores.dtype).eps) ** (1 if scores.dtype == np.float32 else 0.8)
+    return (scores >= slack * scores.max(axis=1, keepdims=True)).argmax(axis=1)
+
+
+class Single(Rule):
+    """The exact minimiser with one non-zero to a row, which is what orthogonal non-negative columns have."""
+
+    def update(self, factor: Array, gram: Array, cross: Array) -> None:
+        norms = np.sqrt(gram.diagonal()).astype(factor.dtype)
+        scores = np.maximum(cross, 0) / norms
+        rows, chosen = np.arange(len(factor)), first_largest(scores)
+        factor[:] = 0
+        factor[rows, chosen] = scores[rows, chosen] / norms[chosen]
+
+
+class Signed(Rule):
+    """Least squares with no constraint. What a singular Gram matrix leaves open stays as it is."""
+
+    def update(self, factor: Array, gram: Array, cross: Array) -> None:
+        scales = np.outer(*[gram.diagonal() ** -0.5] * 2)
+        cut = float(np.finfo(factor.dtype).eps) ** 0.7
+        inverse = np.linalg.pinv(gram * scales, cut, hermitian=True) * scales
+        factor += (cross - factor @ gram) @ inverse
+
+
+def best_rows(gram: Array, cross: Array, single: bool = False) -> Array:
+    """Each row's exact minimiser (see `Rule`), with one non-zero if `single`. `cross` is spoilt."""
+    empty = gram.diagonal() <= vanishing(cross.dtype)
+    gram, cross[:, empty] = gram + np.diag(empty), 0
+    W = np.zeros_like(cross)
+    with phase("update"):
+        if single:
+            Single(accelerate=False, product_cost=0).update(W, gram, cross)
+            return W
+        # Sweeps guess the zeros cheaply. The second exact solve removes the first one's rounding-sized ridge.
+        hals_sweeps(W, gram, cross, _GUESSING_SWEEPS)
+        for _ in range(2):
+            Anls(accelerate=False, product_cost=0).update(W, gram, cross)
+    return W

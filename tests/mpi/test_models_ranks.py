@@ -1,0 +1,48 @@
+"""The models on any number of ranks. Every rank checks against its own one-process run."""
+
+import numpy as np
+import pytest
+from references import assert_same_factors, planted, scattered
+from test_grid import assert_agrees, grids
+from variants import CASES, approximation, input_for, rings, same_clusters
+
+from mpinmf import factorize, transform
+
+pytestmark = pytest.mark.mpi
+DENSE, SPARSE = planted(37, 19, 4, noise=0.1)[0], scattered(41, 23, 0.3)
+every_case = pytest.mark.parametrize("case", CASES)
+
+
+@every_case
+@pytest.mark.parametrize("A", [DENSE, SPARSE], ids=["dense", "sparse"])
+def test_every_grid_gives_the_one_process_result(comm, case, A):
+    data = input_for(case, A)
+    for grid in grids(comm):
+        result = assert_agrees(comm, data, 3, grid, **CASES[case])
+    if CASES[case]["model"] != "symmetric":
+        new = transform(result if comm.rank == 0 else None, data[:2], comm=comm)
+        np.testing.assert_allclose(approximation(new), approximation(result)[:2], atol=1e-7)
+
+
+@every_case
+def test_ranks_may_own_nothing_and_components_may_be_empty(comm, case):
+    data = input_for(case, np.array([[3.0, 1], [0, 2]]))
+    result, expected = (factorize(data, 3, comm=team, max_iter=12, **CASES[case]) for team in (comm, None))
+    np.testing.assert_allclose(approximation(result), approximation(expected), atol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["symmetric", "kernel"])
+def test_rings_are_separated_alike(comm, model):
+    points, labels = rings(120)
+    assert same_clusters(assert_agrees(comm, points, 2, model=model, max_iter=500).labels, labels)
+
+
+@pytest.mark.parametrize("form", [np.asarray, type(SPARSE)])
+def test_each_rank_may_bring_its_rows_of_an_unsymmetric_graph(comm, form):
+    graph = form(DENSE[:19])
+    own = graph[19 * comm.rank // comm.size : 19 * (comm.rank + 1) // comm.size]
+    with pytest.raises(ValueError, match="--symmetrize"):
+        factorize(own, 3, comm=comm, distributed=True, model="symmetric")
+    options = {"model": "symmetric", "symmetrize": True, "scaling": "ncut", "max_iter": 12}
+    result = factorize(own, 3, comm=comm, distributed=True, **options)
+    assert_same_factors(result, factorize(graph, 3, **options))
