@@ -20,8 +20,9 @@ from mpinmf.io.text import open_text
 from mpinmf.optional import require
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
-_SAMPLE_LINES, _SAMPLE_CHARACTERS, _LEAST_LINES = 120, 20_000, 10
-_COMMENT = re.compile(r"^[ \t]*(?:#(?!N/A)|%|//).*", re.MULTILINE)
+_SAMPLE_LINES, _SAMPLE_CHARACTERS, _LEAST_LINES = 120, 20_000, 8
+# A spreadsheet's #N/A or #DIV/0! starts no comment.
+_COMMENT = re.compile(r"^[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|%|//).*", re.MULTILINE)
 _NO_MARK = "\x01"
 
 
@@ -92,7 +93,7 @@ def _separator(lines: list[str]) -> str:
     """The first that splits most lines and bares a number. Spaces, which names hold too, come last."""
     lines = [line[:1000] for line in lines if line.strip(f"{''.join(_SEPARATORS)}\n")]
     lines = lines[len(lines) // 2 :][-9:]
-    splitting = []
+    splitting: list[str] = []
     for separator in _SEPARATORS:
         rows = [row.cells for row in _split(lines, separator) if len(row.cells) > 1]
         if rows and 2 * len(rows) >= len(lines):
@@ -182,6 +183,8 @@ def _parse(stream: IO[Any], separator: str, decimal: str, length: int, texts: Co
             header=None,
             names=range(length),
             decimal=decimal,
+            # In parts, a wide table has only a few rows in each, and is slow.
+            low_memory=length < 1000,
             skipinitialspace=True,
             keep_default_na=False,
             na_values=MISSING,

@@ -6,6 +6,8 @@ words of a stream advances every line at once (Cameron and others, parallel bit 
 the wrong character is dropped, and its line then never reaches its newline.
 """
 
+import functools
+
 import numpy as np
 
 from mpinmf.arrays import Array
@@ -16,19 +18,15 @@ def count_plain_lines(block: bytes, n_indices: int, has_value: bool) -> int:
 
     Rare spellings also give 0: nan, inf, a leading plus sign, and runs of more than 64 characters.
     """
-    text = np.frombuffer(block, np.uint8)
+    text = np.frombuffer(block + bytes(64 - len(block) % 64), np.uint8)
+    nowhere = np.zeros(text.size // 64, "<u8")
 
     def bits(mask: Array) -> Array:
-        words = np.zeros(text.size // 64 + 1, "<u8")
-        words.view(np.uint8)[: (text.size + 7) // 8] = np.packbits(mask, bitorder="little")
-        return words
+        return np.packbits(mask, bitorder="little").view("<u8")
 
     def among(characters: bytes) -> Array:
-        found = np.zeros(text.size // 64 + 1, "<u8")
-        for character in characters:
-            if character in block:
-                found |= bits(text == character)
-        return found
+        found = [bits(text == character) for character in characters if character in block]
+        return functools.reduce(np.bitwise_or, found) if found else nowhere
 
     digit, space, newline = bits(text - ord("0") < 10), among(b" \t"), among(b"\n")
     starts = _next(newline)
@@ -41,11 +39,8 @@ def count_plain_lines(block: bytes, n_indices: int, has_value: bool) -> int:
     if has_value:
         point, minus = among(b"."), among(b"-")
         cursors = _over(cursors, minus)
-        cursors = (cursors & digit) | (_next(cursors & point) & digit)
-        cursors = _through(cursors, digit)
-        # A number that began with its point has no second one.
-        fraction = _through(_next(point) & digit, digit)
-        cursors = _through(_over(cursors, point & ~fraction), digit)
+        whole = _through(cursors & digit, digit)
+        cursors = _through(_over(whole, point) | (_next(cursors & point) & digit), digit)
         if (exponent := cursors & among(b"eE")).any():
             cursors = (cursors ^ exponent) | _through(
                 _over(_next(exponent), minus | among(b"+")) & digit, digit
@@ -63,13 +58,13 @@ def _next(cursors: Array) -> Array:
 
 def _over(cursors: Array, kind: Array) -> Array:
     """Past one character of the class, where there is one."""
-    return (cursors & ~kind) | _next(cursors & kind)
+    hits = cursors & kind
+    return (cursors ^ hits) | _next(hits)
 
 
 def _through(cursors: Array, kind: Array) -> Array:
     """Past any number of them. A carry through a whole word is lost, which only drops a cursor."""
-    if not (cursors & kind).any():
-        return cursors
     total = cursors + kind
-    total[1:] += total[:-1] < kind[:-1]
-    return total & ~kind
+    total[1:] += (total[:-1] < kind[:-1]).astype(total.dtype)
+    total &= ~kind
+    return total

@@ -6,7 +6,9 @@ the line, so `1,5` would be 1. Every line is therefore checked against the forma
 
 import codecs
 import io
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -18,11 +20,12 @@ from mpinmf.arrays import Array
 from mpinmf.canonical import check_shape, format_shape
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.formats import COMPRESSIONS
 from mpinmf.io.line_check import count_plain_lines
 from mpinmf.io.text import open_bytes
 from mpinmf.memory import require_memory
 
-_BLOCK = 2**18
+_BLOCK = 2**19
 _BANNER = re.compile(
     rb"%%?matrixmarket matrix (coordinate|array) (real|double|integer|unsigned-integer|pattern|complex) "
     rb"(general|symmetric|skew-symmetric|hermitian)"
@@ -50,9 +53,11 @@ class _Header:
 
 def read_matrix_market(path: Path, request: Request) -> Contents:
     """Read the coordinate layout as a sparse matrix and the array layout as a dense one, in float64."""
-    require_memory(2 * path.stat().st_size, "reading the file")
     with open_bytes(path) as file:
         header = _read_header(file)
+        if path.suffix.lower() not in COMPRESSIONS and header.n_entries > path.stat().st_size:
+            raise _truncated(header, "far fewer")
+        require_memory(16 * header.n_entries, f"reading {header.n_entries:,} entries")
         stored = _parse(_checked_blocks(file, header), header)
 
     if header.layout == "coordinate":
@@ -93,21 +98,24 @@ def _read_header(file: IO[bytes]) -> _Header:
     return _Header(layout, field, symmetry, (m, n), declared[0] if declared else implied, number)
 
 
-def _checked_blocks(file: IO[bytes], header: _Header) -> list[bytes]:
+def _checked_blocks(file: IO[bytes], header: _Header) -> Iterator[bytes]:
     """The body in the spelling that scipy reads, if each line is blank or an entry, and none is missing."""
-    blocks, n_lines = [], 0
+    n_lines = 0
     while block := file.read(_BLOCK) + file.readline():
         if not block.endswith(b"\n"):
             block += b"\n"
         count = count_plain_lines(block, 2 * (header.layout == "coordinate"), header.field != "pattern")
-        blocks.append(block if count else _checked_block(block, header.n_lines + n_lines + 1, header))
+        yield block if count else _checked_block(block, header.n_lines + n_lines + 1, header)
         n_lines += count or block.count(b"\n")
     if n_lines < header.n_entries:
-        raise InputError(
-            f"the file is truncated or its header is wrong: {header.n_entries:,} entries are declared, "
-            f"but only {n_lines:,} lines follow."
-        )
-    return blocks
+        raise _truncated(header, f"only {n_lines:,}")
+
+
+def _truncated(header: _Header, n_lines: str) -> InputError:
+    return InputError(
+        f"the file is truncated or its header is wrong: {header.n_entries:,} entries are declared, "
+        f"but {n_lines} lines follow."
+    )
 
 
 def _checked_block(body: bytes, first_line: int, header: _Header) -> bytes:
@@ -126,20 +134,28 @@ def _checked_block(body: bytes, first_line: int, header: _Header) -> bytes:
     return body.replace(b"+", b"")
 
 
-class _Stream:
-    """Blocks as one file, without a copy of them all. Each is freed once it has been read."""
+class _Blocks(io.RawIOBase):
+    """Blocks as one file, each made when scipy asks for it and still in the cache when it is parsed."""
 
-    def __init__(self, blocks: list[bytes]) -> None:
-        blocks.reverse()
+    def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks, self._current = blocks, io.BytesIO()
+        self.failure: BaseException | None = None
 
-    def read(self, size: int = -1) -> bytes:
-        while not (part := self._current.read(size)) and self._blocks:
-            self._current = io.BytesIO(self._blocks.pop())
-        return part
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            while not (size := self._current.readinto(buffer)) and (block := next(self._blocks, b"")):
+                self._current = io.BytesIO(block)
+        except BaseException as error:
+            # An exception does not pass safely through scipy's C++ stream.
+            self.failure = error
+            return 0
+        return size
 
 
-def _parse(blocks: list[bytes], header: _Header) -> Any:
+def _parse(blocks: Iterator[bytes], header: _Header) -> Any:
     """The entries as they are stored: a COO array, or one column of values.
 
     scipy gets them as real and general. Otherwise it would read the integer 1e5 as 1, pad a truncated
@@ -150,19 +166,24 @@ def _parse(blocks: list[bytes], header: _Header) -> Any:
     m, n = header.shape
     field = "pattern" if header.field == "pattern" else "real"
     size = f"{m} {n} {header.n_entries}" if header.layout == "coordinate" else f"{header.n_entries} 1"
-    if header.layout == "array" and not header.n_entries and not any(map(bytes.strip, blocks)):
+    if header.layout == "array" and not header.n_entries:
+        if any(map(bytes.strip, blocks)):
+            raise InputError("the body disagrees with the header, which declares no entries.")
         return np.empty((0, 1))
     # The padding keeps the line numbers in scipy's messages true.
     padding = "%\n" * (header.n_lines - 2)
     start = f"%%MatrixMarket matrix {header.layout} {field} general\n{padding}{size}\n"
-    blocks.insert(0, start.encode())
+    stream = _Blocks(itertools.chain([start.encode()], blocks))
     try:
-        return mmread(_Stream(blocks), spmatrix=False)
+        return mmread(io.BufferedReader(stream, 2**16), spmatrix=False)
     except (ValueError, OverflowError) as error:
         raise InputError(
             f"the body disagrees with the header, which declares {header.n_entries:,} entries of a "
             f"{format_shape(header.shape)} matrix, numbered from 1. {error}"
         ) from error
+    finally:
+        if stream.failure:
+            raise stream.failure
 
 
 def _expand_coordinate(stored: coo_array, header: _Header) -> coo_array:

@@ -15,11 +15,6 @@ from mpinmf.io.dataset import Contents, Dataset
 from mpinmf.io.text import open_text
 
 
-def is_vector_name(value: Any) -> bool:
-    """Whether an argument names a column or variable of the source. A file of that name comes first."""
-    return isinstance(value, str) and not os.path.isfile(value)  # noqa: PTH113
-
-
 def as_names(values: Any) -> list[str]:
     """Any vector as text. Whole numbers lose the `.0` that MATLAB's doubles would give them."""
     items = values.tolist() if hasattr(values, "tolist") else values
@@ -35,10 +30,8 @@ def _as_name(item: Any) -> str:
 
 
 def annotate(dataset: Dataset, given: dict[str, Any], contents: Contents, encoding: str | None) -> Dataset:
-    """`dataset` with each of `row_names`, `column_names` and `labels` that is not None in `given`."""
+    """`dataset` with each of `row_names`, `column_names` and `labels` that is in `given`."""
     for field, value in given.items():
-        if value is None:
-            continue
         m, n = dataset.matrix.shape
         count, other, side = (n, m, "columns") if field == "column_names" else (m, n, "rows")
         origin = os.fspath(value) if isinstance(value, str | os.PathLike) else None
@@ -73,7 +66,7 @@ def _values(
         return _flat(np.load(path), dataset.image_shape), ""
     rows = _rows(path, encoding)
     if field == "labels" and (matched := _matched(rows, dataset.row_names)):
-        return matched, ", matched by name"
+        return matched, " (its second column, matched by name)"
     remark = ""
     if len(rows) == count + 1 and _has_header(rows):
         rows, remark = rows[1:], " (below its header)"
@@ -98,7 +91,7 @@ def _rows(path: Path, encoding: str | None) -> list[list[str]]:
     """The cells of each line. Names may hold commas and spaces, so a separator must split all lines alike."""
     with open_text(path, encoding) as file:
         # Some programs pad a file with zero bytes.
-        lines = [line for line in file.read().rstrip("\0").split("\n") if line.strip()]
+        lines = [line for line in file.read().rstrip("\0").split("\n") if line.strip("\t,; ")]
     for separator in "\t,;":
         rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
         if len(rows) == len(lines) and len({len(row) for row in rows}) == 1 and len(rows[0]) > 1:

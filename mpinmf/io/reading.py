@@ -14,12 +14,9 @@ from mpinmf.arrays import transposed
 from mpinmf.canonical import canonical_csr, check_numeric, check_shape, format_shape
 from mpinmf.errors import InputError
 from mpinmf.io import petsc_binary
-from mpinmf.io.annotated import from_anndata
 from mpinmf.io.dataset import Contents, Dataset, Request
 from mpinmf.io.formats import COMPRESSIONS, FORMATS, TEXT, Format
-from mpinmf.io.frames import from_frame
 from mpinmf.io.generators import GENERATORS, generate
-from mpinmf.io.naming import annotate, is_vector_name
 
 
 def read(
@@ -53,7 +50,9 @@ def read(
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
     given = {"row_names": row_names, "column_names": column_names, "labels": labels}
-    vectors = tuple(value for value in given.values() if is_vector_name(value))
+    given = {field: value for field, value in given.items() if value is not None}
+    # Unlike Path.is_file, this takes a column's name that is too long for a file's.
+    vectors = tuple(name for name in given.values() if isinstance(name, str) and not os.path.isfile(name))  # noqa: PTH113
     request = Request(variable, header, name_column, decimal, encoding, vectors)
 
     is_named = isinstance(source, str | os.PathLike)
@@ -64,13 +63,17 @@ def read(
         )
         request.fetch(contents.vectors, contents.vectors.get)
         dataset = source if isinstance(source, Dataset) else _as_dataset(contents)
-        if is_named or transpose or image_shape or any(value is not None for value in given.values()):
+        if is_named or transpose or image_shape or given:
             dataset = _checked(dataset)
         if transpose:
             dataset = _transposed(dataset)
         if image_shape:
             dataset = _as_image(dataset, image_shape)
-        return annotate(dataset, given, contents, encoding)
+        if given:
+            from mpinmf.io.naming import annotate
+
+            dataset = annotate(dataset, given, contents, encoding)
+        return dataset
     except InputError as error:
         raise InputError(f"{prefix}{error}") from error.__cause__
     except OSError as error:
@@ -81,9 +84,13 @@ def read(
 
 def _from_object(source: Any, request: Request) -> Contents:
     if _is_instance(source, "anndata", "AnnData"):
+        from mpinmf.io.annotated import from_anndata
+
         _check_request(request, ("variable",), "an AnnData object")
         return from_anndata(source, request)
     if _is_instance(source, "pandas", "DataFrame"):
+        from mpinmf.io.frames import from_frame
+
         _check_request(request, ("name_column",), "a DataFrame")
         return from_frame(source, request, "DataFrame")
     _check_request(request, (), "a matrix in memory")
@@ -107,7 +114,7 @@ def _from_name(text: str, format_name: str | None, request: Request) -> Contents
         contents = _from_file(cached_file(rest), FORMATS["mat"], request)
         return dataclasses.replace(contents, description=f"SuiteSparse {rest}, {contents.description}")
     if not path.exists():
-        hint = f" A spec starts with one of {', '.join(GENERATORS)}, suitesparse." if colon else ""
+        hint = f" The generators are {', '.join(GENERATORS)}; or see suitesparse:GROUP/NAME." if colon else ""
         raise InputError(f"no such file.{hint}")
     if path.is_file() and path.stat().st_size == 0:
         raise InputError("the file is empty.")

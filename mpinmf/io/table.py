@@ -56,6 +56,11 @@ def from_layout(sample: Sample, layout: Layout, request: Request) -> Contents:
     numeric = [j for j in range(width) if j not in texts]
     if not numeric:
         raise InputError("no column holds numbers. For pairs of names, use --format edges.")
+    if words and len(numeric) == 1 and request.name_column is None:
+        raise InputError(
+            "only one column holds numbers. If the lines are entries, give --format triplets or edges; "
+            "if this is a table, give --name-column."
+        )
 
     numbers, frame, spelling = read_body(sample, layout.first_line, width, numeric, texts, request.decimal)
     for j in texts - aside:
@@ -138,7 +143,7 @@ def _first_row(sample: Sample, length: int, numeric: list[int]) -> int:
     candidates: list[tuple[int, int, int]] = []
     for i, row in enumerate(rows):
         n_filled = sum(map(bool, row.cells))
-        cells = [row.cells[j] for j in numeric if j < len(row.cells)]
+        cells = [row.cells[j] for j in numeric[:_CELLS] if j < len(row.cells)]
         if row.is_comment:
             # numpy and QIIME write the header as a comment.
             words = row.cells[sample.separator == " " and not row.cells[0].strip("#%") :]
@@ -162,7 +167,7 @@ def _first_row(sample: Sample, length: int, numeric: list[int]) -> int:
 
 def _is_header(top: Row, cells: list[str], body: list[list[str]], numeric: list[int]) -> bool:
     values = [cells[j] for j in numeric]
-    if values and all(map(is_text, values)):
+    if values and all(map(is_text, values[:_CELLS])):
         return True
     numbers = [cell for cell in values if cell and not is_text(cell)]
     corner, names = cells[0], [row[0] for row in body]

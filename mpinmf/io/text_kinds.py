@@ -9,11 +9,10 @@ from mpinmf.io.delimited import Sample, take_sample
 from mpinmf.io.docword import is_docword, read_docword
 from mpinmf.io.matrix_market import read_matrix_market
 from mpinmf.io.table import find_layout, from_layout
-from mpinmf.io.triplets import entry_rows, format_by_header, from_entries, has_header
+from mpinmf.io.triplets import entry_rows, from_entries, has_header, is_value_heading, known_heading
 
 # Two columns of whole numbers this long are no table worth factorizing.
 _MANY_PAIRS = 100
-_VALUE_HEADINGS = {"weight", "value", "count", "rating"}
 
 
 def read_text(path: Path, request: Request) -> Contents:
@@ -31,21 +30,21 @@ def read_text(path: Path, request: Request) -> Contents:
 def _kind(sample: Sample, request: Request) -> str:
     rows = entry_rows(sample)
     top, width = rows[0].cells, max(row.width for row in rows)
-    if width == 4 and not top[0]:
-        return format_by_header(top[1:]) or "table"
+    if request.header is not False and (heading := known_heading(top)):
+        ids = [cell for row in rows[1:] for j in heading.pair for cell in row.cells[j : j + 1] if cell]
+        if all(is_whole(cell) or is_text(cell) for cell in ids):
+            return "edges" if heading.is_graph else "triplets"
     if width not in (2, 3) or min(len(row.cells) for row in rows) < width:
         return "table"
     is_headed = has_header(rows) if request.header is None else request.header
     first, second = ([row.cells[j] for row in rows[is_headed:]] for j in (0, 1))
     if not first or not top[0] or not all(is_whole(cell) or is_text(cell) for cell in first + second):
         return "table"
-    if is_headed and (kind := format_by_header(top)):
-        return kind
     if all(map(is_text, second)) and not any(is_text(cell) for row in rows[1:] for cell in row.cells[2:]):
         return "edges" if width == 2 else "triplets"
     repeats = len(set(first)) < len(first)
     if is_headed:
-        if not (repeats and (all(map(is_text, first)) or top[width - 1].lower() in _VALUE_HEADINGS)):
+        if not (repeats and (all(map(is_text, first)) or is_value_heading(top[width - 1]))):
             return "table"
     elif all(map(is_text, first)) and not repeats:
         return "table"

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -14,20 +14,40 @@ from mpinmf.io.delimited import Row, Sample, read_body, take_sample, usual_lengt
 from mpinmf.io.naming import as_names
 from mpinmf.optional import require
 
-_EDGE_HEADER = re.compile(
-    r"(?i:(?:source|src|from)\w* (?:target|dst|dest|to)\w*|u v|([a-z]{2,})_?[1a] \1_?[2b])"
-)
-_TRIPLET_HEADER = re.compile(
-    r"(?i:i j|(?:row|user|doc|cell)[a-z_]* (?:col|item|movie|product|word|term|gene|feature)[a-z_]*)"
-)
-
-
-def format_by_header(cells: list[str]) -> str | None:
-    """`edges` or `triplets`, if the first two cells are words that head such a list."""
-    pair = " ".join(cells[:2])
-    return (
-        "edges" if _EDGE_HEADER.fullmatch(pair) else "triplets" if _TRIPLET_HEADER.fullmatch(pair) else None
+_NODE = "(?:node|vertex|protein)"
+# Whether the list is a graph, and the headings of its two columns of ids.
+_ID_HEADINGS = [
+    (
+        is_graph,
+        [re.compile(rf"(?:{words})[ _.]?(?:node)?[ _.]?(?:id|idx|index)?", re.IGNORECASE) for words in pair],
     )
+    for is_graph, *pair in (
+        (True, f"source|src|from|{_NODE}_?[1a]", f"target|dst|dest|destination|to|{_NODE}_?[2b]"),
+        (False, "i|row|user|doc(?:ument)?|cell", "j|col(?:umn)?|item|movie|product|word|term|gene|feature"),
+    )
+]
+_VALUE_HEADING = re.compile("weight|value|count|rating|score", re.IGNORECASE)
+
+
+class Heading(NamedTuple):
+    is_graph: bool
+    pair: list[int]
+
+
+def known_heading(cells: list[str]) -> Heading | None:
+    """Where the ids are, if the cells are words that head a list of entries."""
+    # A longer header, or one that goes on to a third node, is a table's.
+    if len(cells) > 8 or any(re.fullmatch(f"k|{_NODE}_?[3c]", cell, re.IGNORECASE) for cell in cells):
+        return None
+    for is_graph, patterns in _ID_HEADINGS:
+        found = [[j for j, cell in enumerate(cells) if pattern.fullmatch(cell)] for pattern in patterns]
+        if all(found):
+            return Heading(is_graph, [columns[0] for columns in found])
+    return None
+
+
+def is_value_heading(cell: str) -> bool:
+    return _VALUE_HEADING.fullmatch(cell) is not None
 
 
 def read_triplets(path: Path, request: Request) -> Contents:
@@ -41,6 +61,9 @@ def read_edges(path: Path, request: Request) -> Contents:
 def entry_rows(sample: Sample) -> list[Row]:
     """The sampled header, if any, and entries. A title above them is text of another width."""
     records = sample.records
+    for i, row in enumerate(records[:10]):
+        if known_heading(row.cells):
+            return records[i:]
     width = usual_length([row._replace(cells=row.cells[: row.width]) for row in records])
     start = next(i for i, row in enumerate(records) if row.width == width or not is_text(row.cells[0]))
     return records[start:]
@@ -48,7 +71,7 @@ def entry_rows(sample: Sample) -> list[Row]:
 
 def has_header(rows: list[Row]) -> bool:
     top, below = rows[0].cells, rows[1:]
-    if not top[0] or format_by_header(top) or all(map(is_identifier, top[:2])):
+    if not top[0] or known_heading(top) or all(map(is_identifier, top[:2])):
         return True
     return bool(below) and any(
         is_text(cell) and not any(is_text(other) for row in below for other in row.cells[j : j + 1])
@@ -60,18 +83,12 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
     """Ids become names, in sorted order. Entries that repeat are summed."""
     rows = entry_rows(sample)
     is_headed = has_header(rows) if request.header is None else request.header
-    # pandas and R put their own row numbers first, under an empty heading.
-    skip = int(is_headed and not rows[0].cells[0])
     width = max(row.width for row in rows[:2])
-    if width - skip not in (2, 3):
-        raise InputError(
-            f"line {rows[0].first_line} has {width} cells; expected two ids and perhaps a value."
-        )
+    pair, value = _columns(rows[0], width, is_headed)
     first_line = rows[0].last_line + 1 if is_headed else rows[0].first_line
-    pair, value = [skip, skip + 1], list(range(skip + 2, width))
 
     # As numbers, 007 and 7 would be one id.
-    ids = [cell for row in rows[is_headed:] for cell in row.cells[skip : skip + 2]]
+    ids = [cell for row in rows[is_headed:] for j in pair for cell in row.cells[j : j + 1]]
     are_numbers = all(is_whole(cell) and str(int(cell)) == cell for cell in ids)
     for texts in ([], pair) if are_numbers else (pair,):
         body = read_body(sample, first_line, width, value, texts, request.decimal, has_comments=True)
@@ -79,7 +96,10 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
             break
     sources, targets = (body.frame[j].to_numpy() for j in pair)
     if texts and "" in (ids := [*set(sources), *set(targets)]):
-        raise InputError("a line has an empty id.")
+        line = next(
+            row for row in sample.all_rows(first_line) if any(row.cells[j : j + 1] == [""] for j in pair)
+        )
+        raise InputError(f"line {line.first_line} has an empty id.")
     if texts and all(is_whole(cell) and str(int(cell)) == cell for cell in ids):
         sources, targets = sources.astype(np.int64), targets.astype(np.int64)
 
@@ -94,13 +114,32 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
     matrix = coo_array((values, (i, j)), shape=(len(row_ids), len(column_ids))).tocsr()
 
     remarks = [f"{body.description} {'edge list' if is_graph else 'triplets'}"]
-    remarks += ["a header" if is_headed else "no header", "weighted" if value else "unweighted"]
+    remarks += [
+        "a header" if is_headed else "no header",
+        f"values in column {value[0] + 1}" if value else "unweighted",
+    ]
     remarks.append(
         "rows and columns are the same nodes" if is_square else "rows and columns have their own ids"
     )
     if repeats := len(i) - matrix.nnz:
         remarks.append(f"{repeats:,} repeated entries summed")
     return Contents(matrix, ", ".join(remarks), as_names(row_ids), as_names(column_ids))
+
+
+def _columns(top: Row, width: int, is_headed: bool) -> tuple[list[int], list[int]]:
+    """The two columns of ids, and the column of values if there is one."""
+    # pandas and R put their own row numbers first, under an empty heading.
+    used = range(int(is_headed and not top.cells[0]), width)
+    heading = known_heading(top.cells) if is_headed else None
+    pair = heading.pair if heading else list(used[:2])
+    rest = [j for j in used if j not in pair]
+    named = [j for j in rest if j < len(top.cells) and is_value_heading(top.cells[j])]
+    if len(pair) < 2 or len(named or rest) > 1:
+        raise InputError(
+            f"line {top.first_line} has {width} cells, but a list of entries has two ids and at most one "
+            "value. Head the values' column 'weight', or for a table use --format table."
+        )
+    return pair, named or rest
 
 
 def _name_the_same_nodes(row_ids: Any, column_ids: Any, is_graph: bool) -> bool:

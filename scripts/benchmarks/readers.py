@@ -66,7 +66,7 @@ def _write(folder: Path) -> None:
     frame.to_parquet(folder / "table.parquet")
     entries = (folder / "counts.mtx").read_text().split("\n", 3)[3]
     (folder / "counts.triplets").write_text(entries)
-    (folder / "docword.txt").write_text("{}\n{}\n{}\n".format(*counts.shape, counts.nnz) + entries)
+    (folder / "docword.txt").write_text("{}\n{}\n{}\n".format(*counts.shape, counts.size) + entries)
     anndata.AnnData(counts).write_h5ad(folder / "counts.h5ad")
     with h5py.File(folder / "dense.h5", "w") as file:
         file["X"] = np.tile(dense, 10)
