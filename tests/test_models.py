@@ -97,6 +97,14 @@ def test_semi_reaches_the_truncated_svd_of_positive_data():
     assert fit("semi").relative_error == pytest.approx(least, rel=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_semi_keeps_its_accuracy_in_float32_where_components_nearly_cancel(seed):
+    data = np.random.default_rng(seed).normal(size=(170, 4))
+    single, double = (factorize(data, 2, model="semi", dtype=dtype) for dtype in ("float32", "float64"))
+    assert single.relative_error**2 <= single.history["objective"][-2] + 1e-5
+    assert single.relative_error == pytest.approx(double.relative_error, rel=1e-3)
+
+
 def test_convex_mixes_samples_and_beats_its_multiplicative_updates():
     result, K = fit("convex"), A @ A.T
     assert result.coefficients.min() >= 0

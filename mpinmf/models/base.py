@@ -24,6 +24,8 @@ from mpinmf.timing import phase
 class Model(Alternation):
     """The iterate of a variant. Every method communicates."""
 
+    side_type = Side
+
     def __init__(self, job: Job, squared_norm: float) -> None:
         self.job, self.squared_norm = job, squared_norm
         self.extrapolates = job.settings.accelerate
@@ -32,7 +34,9 @@ class Model(Alternation):
     def new_side(self, matrix: Matrix, start: Array, rule: type[Rule] | None = None) -> Side:
         """A factor that `rule` updates, or else the job's solver."""
         rule = rule or rule_named(self.job.settings.solver)
-        return Side(matrix, aligned_copy(start, matrix.dtype), rule, self.extrapolates, Penalties(), held=0)
+        return self.side_type(
+            matrix, aligned_copy(start, matrix.dtype), rule, self.extrapolates, Penalties(), held=0
+        )
 
     def fit(self, overlap: float, left: Array, right: Array) -> Fit:
         """From <A, W H> and the two Gram matrices."""
@@ -116,9 +120,14 @@ def orthogonality_error(matrix: Matrix, factor: Array) -> float:
     return float(np.triu(over(products, np.outer(norms, norms)), 1).max())
 
 
+def wide_gram(factor: Array) -> Array:
+    """With every product in float64."""
+    return gram(factor.astype(np.float64, copy=False))
+
+
 def exact_w(matrix: Matrix, H_t: Array, single: bool = False) -> Array:
     """The W that `transform` would give for this H. Communicates."""
-    return best_rows(matrix.total(gram(H_t)), matrix.times(H_t), single)
+    return best_rows(matrix.total(wide_gram(H_t)), matrix.times(H_t), single)
 
 
 def solution_of(

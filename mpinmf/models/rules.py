@@ -46,6 +46,9 @@ class Signed(Rule):
 
 def best_rows(gram: Array, cross: Array, single: bool = False) -> Array:
     """Each row's exact minimiser (see `Rule`), with one non-zero if `single`. `cross` is spoilt."""
+    if cross.dtype != np.float64 and gram.min() < 0:
+        # Signed components can nearly cancel.
+        return best_rows(gram, cross.astype(np.float64), single).astype(cross.dtype)
     empty = gram.diagonal() <= vanishing(cross.dtype)
     gram, cross[:, empty] = gram + np.diag(empty), 0
     W = np.zeros_like(cross)

@@ -2,19 +2,30 @@
 
 import numpy as np
 
+from mpinmf.arrays import Array
 from mpinmf.global_method import spread
 from mpinmf.job import Job
-from mpinmf.models.base import Model, exact_w, reseed, standard_form
+from mpinmf.models.base import Model, exact_w, reseed, standard_form, wide_gram
 from mpinmf.models.clusters import singular_clusters
 from mpinmf.models.rules import Signed
+from mpinmf.solvers.dense_factors import Side
 from mpinmf.solvers.loop import Fit
 from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.solve import Solution
 from mpinmf.timing import phase
 
 
+class _WideSide(Side):
+    """On centred data, components grow nearly opposite, and float32 would lose the error in their sum."""
+
+    def _gram(self) -> Array:
+        return wide_gram(self.factor)
+
+
 class Semi(Model):
     """H is always the least-squares answer to W, so only W is extrapolated."""
+
+    side_type = _WideSide
 
     def __init__(self, job: Job, matrix: Matrix) -> None:
         super().__init__(job, float(matrix.sum_and_squares[1]))
@@ -28,6 +39,10 @@ class Semi(Model):
         self.w.update(self.h, momentum)
         self.w.measure()
         return self.fit(self._solve_h(), self.w.moments.gram, self.h.moments.gram)
+
+    def retreat(self) -> None:
+        super().retreat()
+        self._solve_h()
 
     def revive(self) -> bool:
         if revived := reseed(self.w, alone=False):

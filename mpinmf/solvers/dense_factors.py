@@ -88,7 +88,7 @@ class Side:
             overlap = inner(self.factor, self.cross) if with_overlap else 0.0
             if with_overlap and self._linear is not None:
                 overlap += float(self._linear @ sums)
-            local = np.concatenate((gram(self.factor).ravel(), sums, (overlap,)))
+            local = np.concatenate((self._gram().ravel(), sums, (overlap,)))
         whole = self.matrix.total(local, "allreduce")
         self.moments = Moments(whole[: k * k].reshape(k, k), whole[k * k : -1])
         return float(whole[-1])
@@ -113,6 +113,9 @@ class Side:
 
     def dead(self) -> Array:
         return self.moments.gram.diagonal() <= self._vanishing
+
+    def _gram(self) -> Array:
+        return gram(self.factor)
 
     def _penalise(self, other: Moments) -> Array:
         """Shift `cross` in place, and return the shifted Gram matrix."""
