@@ -5,6 +5,7 @@ Memory is reached through raw pointers, so nothing here is bounds-checked. LLVM 
 code to AVX-512, AVX2, SSE or NEON.
 """
 
+import math
 import operator
 import os
 from collections.abc import Callable
@@ -308,3 +309,55 @@ def product_rounding(_: Any, left: Any, right: Any) -> Any:
         return _call(builder, "llvm.fma.f64", ir.DoubleType(), [*values, builder.fneg(builder.fmul(*values))])
 
     return types.float64(types.float64, types.float64), generate
+
+
+def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that reduces one vector to a number, by `combine(builder, half, other_half)`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = builder.extract_value(values[0], 0)
+        while half := vector.type.count // 2:
+            halves = (_shuffle(builder, vector, vector, list(range(top, top + half))) for top in (0, half))
+            vector = combine(builder, *halves)
+        return builder.extract_element(vector, _INT32(0))
+
+    return generate
+
+
+@intrinsic
+def lane_sum(_: Any, kind: Any) -> Any:
+    """The sum of one vector's lanes."""
+    return kind.dtype(kind), _folding(lambda builder, left, right: builder.fadd(left, right))
+
+
+@intrinsic
+def lane_max(_: Any, kind: Any) -> Any:
+    """The largest of one vector's lanes."""
+    return kind.dtype(kind), _folding(
+        lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right)
+    )
+
+
+@intrinsic
+def logarithm(_: Any, vectors: Any) -> Any:
+    """The natural logarithm of positive numbers, to a few roundings. Zero gives a finite number."""
+    width = vectors.dtype.bitwidth
+    fraction_bits, terms = (52, 10) if width == 64 else (23, 5)
+
+    def compute(builder: Any, kind: Vectors, x: Any) -> Any:
+        def constant(value: float) -> Any:
+            return kind.vector([value] * kind.lanes)
+
+        # x = 2^e y with y between sqrt(1/2) and sqrt(2), and log y = 2 atanh((y - 1) / (y + 1)).
+        integers = ir.VectorType(ir.IntType(width), kind.lanes)
+        bits, places = builder.bitcast(x, integers), integers([fraction_bits] * kind.lanes)
+        e = builder.ashr(builder.sub(bits, builder.bitcast(constant(0.5**0.5), integers)), places)
+        y = builder.bitcast(builder.sub(bits, builder.shl(e, places)), kind.vector)
+        s = builder.fdiv(builder.fsub(y, constant(1.0)), builder.fadd(y, constant(1.0)))
+        square, series = builder.fmul(s, s), constant(2 / (2 * terms - 1))
+        for term in reversed(range(terms - 1)):
+            series = builder.fadd(builder.fmul(series, square), constant(2 / (2 * term + 1)))
+        whole = builder.fmul(builder.sitofp(e, kind.vector), constant(math.log(2)))
+        return builder.fadd(whole, builder.fmul(s, series))
+
+    return vectors(vectors), _lanewise(compute)
