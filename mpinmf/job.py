@@ -18,7 +18,7 @@ from mpinmf.result import Result
 from mpinmf.solvers.penalties import Penalties, Penalty
 from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.watch import Watch
-from mpinmf.validation import prepare
+from mpinmf.validation import prepare_option
 
 Pair = tuple[DenseOrSparse, DenseOrSparse]
 
@@ -84,7 +84,7 @@ def _given_factors(problem: Problem, options: Options) -> tuple[Pair | None, Den
     (m, n), k = problem.shape, options.k
     start = fixed = None
     if options.named_start is None:
-        W, H = (_checked(factor, "--init", "float64") for factor in _pair(options.init))
+        W, H = (prepare_option(factor, "--init", "float64") for factor in _pair(options.init))
         if (W.shape, H.shape) != ((m, k), (k, n)):
             raise InputError(
                 "--init has W of {} x {} and H of {} x {}, ".format(*W.shape, *H.shape)
@@ -96,7 +96,9 @@ def _given_factors(problem: Problem, options: Options) -> tuple[Pair | None, Den
         if isinstance(known, str | os.PathLike) and os.fspath(known).lower().endswith((".h5", ".hdf5")):
             known = Result.load(known)
         known = known.factors[1] if isinstance(known, Result) else as_dataset(known).matrix
-        H = _checked(known if issparse(known) else np.atleast_2d(known), "--fixed-h", problem.dtype.name)
+        H = prepare_option(
+            known if issparse(known) else np.atleast_2d(known), "--fixed-h", problem.dtype.name
+        )
         if H.shape[1] != n or H.shape[0] > k:
             raise InputError(
                 "--fixed-h is {} x {}, ".format(*H.shape)
@@ -116,11 +118,3 @@ def _pair(init: Any) -> tuple[Any, Any]:
     if not isinstance(init, tuple | list) or len(init) != 2:
         raise InputError(f"init must be {', '.join(NAMED_STARTS)}, a result or a pair (W, H).")
     return init[0], init[1]
-
-
-def _checked(factor: Any, option: str, dtype: str) -> DenseOrSparse:
-    try:
-        return prepare(factor, dtype=dtype).matrix
-    except InputError as error:
-        # The advice about --negatives is for the data, not for factors.
-        raise InputError(f"{option}: {str(error).split(' NMF needs')[0]}") from error

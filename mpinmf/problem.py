@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, issparse
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Dataset
+from mpinmf.missing import Weights, leave_out
 from mpinmf.options import Options
 from mpinmf.parallel.rows import rows_to_root
 from mpinmf.parallel.team import Team
@@ -30,6 +31,8 @@ class Problem:
     """The power of 4 that the data has been divided by, to keep its squares in range."""
     about: Dataset
     notes: list[str] = field(default_factory=list)
+    weights: Weights | None = None
+    """Of this rank's rows, if entries are left out or weighted. Left-out entries of `piece` are zero."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -80,12 +83,19 @@ def as_dataset(data: Any, variable: str | None = None) -> Dataset:
 def load_problem(team: Team, data: Any, options: Options, distributed: bool) -> Problem:
     """The root's matrix or, if `distributed`, every rank's rows one after another. Communicates."""
     dataset, prepared, minimum = Dataset(np.empty((0, 0))), None, 0.0
+    weights = None
     with team.agreeing():
         has_rows = team.is_root
         if distributed:
             has_rows = data is not None and getattr(data, "shape", (1,))[:1] != (0,)
         if has_rows:
             dataset = as_dataset(data, options.variable)
+        if has_rows and options.is_weighted:
+            with phase("check"):
+                matrix, weights = leave_out(
+                    dataset.matrix, options.missing, as_dataset(options.weights).matrix
+                )
+            dataset = replace(dataset, matrix=matrix)
         if has_rows and distributed and options.negatives == "shift-nonzeros":
             minimum = least_entry(dataset.matrix)
     if distributed:
@@ -115,7 +125,16 @@ def load_problem(team: Team, data: Any, options: Options, distributed: bool) -> 
     about = Dataset(empty, row_names, dataset.column_names, dataset.description)
     bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
     notes = [note for summary in given for note in summary.notes]
-    return Problem(piece, bounds, sum(summary.stored for summary in given), unit, about, notes)
+    if options.is_weighted:
+        weights = _agreed_weights(team, weights, (int(bounds[-1]), piece.shape[1]))
+    return Problem(piece, bounds, sum(summary.stored for summary in given), unit, about, notes, weights)
+
+
+def _agreed_weights(team: Team, own: Weights | None, shape: tuple[int, int]) -> Weights:
+    """The same base on every rank, and the one with the shorter list where both would do. Communicates."""
+    own = own or Weights(1, csr_array((0, shape[1])))
+    bases, counts = zip(*team.allgather((own.base, own.offsets.nnz)), strict=True)
+    return own if all(bases) and 2 * sum(counts) <= math.prod(shape) else own.listing_observed()
 
 
 def _prepare(dataset: Dataset, options: Options, minimum: float, rank: int | None) -> Prepared:

@@ -1,5 +1,6 @@
 """From whatever a caller passes to a matrix that the kernels can trust."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,7 +57,7 @@ def prepare(
     if dtype is not None and dtype not in DTYPES:
         raise InputError(f"--dtype must be one of {', '.join(DTYPES)}, not {dtype!r}.")
     sparse = issparse(matrix)
-    A = canonical_csr(matrix, keep_float32=dtype != "float64") if sparse else _contiguous(matrix)
+    A = canonical_csr(matrix, keep_float32=dtype != "float64") if sparse else contiguous(matrix)
     target = np.dtype(dtype or ("float32" if A.dtype.type is np.float32 else "float64"))
 
     entries = _Entries(A, row_names, column_names)
@@ -86,13 +87,21 @@ def prepare(
     return Prepared(_with_values(A, values, drop_zeros=may_hold_zeros and not values.all()), notes, largest)
 
 
+def prepare_option(matrix: Any, option: str, dtype: str) -> DenseOrSparse:
+    """`prepare` for a matrix that an option gives. A refusal names it, and drops advice about the data."""
+    try:
+        return prepare(matrix, dtype=dtype).matrix
+    except InputError as error:
+        raise InputError(f"{option}: {re.split(' NMF needs| --missing', str(error))[0]}") from error
+
+
 def least_entry(matrix: Any) -> float:
     """The least entry of anything that `prepare` takes, or 0 if that is less."""
-    A = canonical_csr(matrix, keep_float32=False) if issparse(matrix) else _contiguous(matrix)
+    A = canonical_csr(matrix, keep_float32=False) if issparse(matrix) else contiguous(matrix)
     return min(0.0, float(_Entries(A, None, None).finite_range()[0]))
 
 
-def _contiguous(matrix: Any) -> Array:
+def contiguous(matrix: Any) -> Array:
     """An array-like as a numeric, C- or F-contiguous m x n ndarray."""
     try:
         A = np.asarray(matrix)
@@ -106,8 +115,8 @@ def _contiguous(matrix: Any) -> Array:
     check_numeric(A.dtype)
     if np.ma.isMaskedArray(matrix) and np.ma.is_masked(matrix):
         raise InputError(
-            f"the matrix has {_count(int(np.ma.count_masked(matrix)), 'masked')}, and missing values are not "
-            "supported. Fill them first, for example with `matrix.filled(0)`."
+            f"the matrix has {_count(int(np.ma.count_masked(matrix)), 'masked')}, which --missing nan "
+            "leaves out of the fit. Otherwise fill them first, for example with `matrix.filled(0)`."
         )
     if not A.flags.forc:
         require_memory(A.nbytes, f"a contiguous copy of the {format_shape(A.shape)} matrix")
@@ -135,9 +144,9 @@ class _Entries:
         extremes = np.array([(block.min(), block.max()) for _, block in _blocks(self.values)] or [(0, 0)])
         if not np.isfinite(extremes).all():
             faults = (self.describe("NaN", np.isnan), self.describe("infinite", np.isinf))
-            raise InputError(
-                f"the matrix has {' and '.join(filter(None, faults))}. Replace them, or remove their rows."
-            )
+            advice = " --missing nan leaves NaN entries out of the fit." if faults[0] else ""
+            found = " and ".join(filter(None, faults))
+            raise InputError(f"the matrix has {found}. Replace them, or remove their rows.{advice}")
         return extremes.min(), extremes.max()
 
     def describe(self, kind: str, test: Callable[[Array], Array]) -> str:
