@@ -54,7 +54,7 @@ def project_rows(job: Job, model: Any) -> Solution:
 
         return project_in_feature_space(job, model)
     m, n = problem.shape
-    H_t, shift, unit_h = team.broadcast(team.on_root(lambda: _in_solver_units(job, model)))
+    H_t, shift, unit_h = team.broadcast(team.on_root(lambda: in_solver_units(job, model)))
     job.units = (problem.unit / unit_h, unit_h)
     job.settings = job.settings._replace(penalties=Penalties(fixed=k))
 
@@ -83,7 +83,7 @@ def project_rows(job: Job, model: Any) -> Solution:
     )
 
 
-def _in_solver_units(job: Job, model: Result) -> tuple[DenseOrSparse, Shift, float]:
+def in_solver_units(job: Job, model: Result) -> tuple[DenseOrSparse, Shift, float]:
     """H^T, the penalties' shifts, and the unit that H has been divided by."""
     W, H = model.factors
     if model.S is not None:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, row_squares
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.csr import as_csr
+from mpinmf.kernels.dense_product import dense_product
 from mpinmf.kernels.moments import gram, inner, sum_and_squares
 from mpinmf.kernels.product import sparse_product
 from mpinmf.timing import phase
@@ -63,6 +64,10 @@ class Matrix(ABC):
         """The ranks' small arrays, one after another."""
         return array
 
+    def whole(self, factor: Array) -> Array:
+        """The rows of F that this rank's block of A meets, given its own. The next call may spoil them."""
+        return factor
+
     def inner_products(self, left: Array, right: Array) -> Array:
         """left.T @ right for two factors, summed over the ranks in float64."""
         return self.total((left.T @ right).astype(np.float64))
@@ -90,7 +95,7 @@ class DenseMatrix(Matrix):
 
     def matmul(self, factor: Array, out: Array) -> None:
         with phase("product"):
-            np.matmul(self._array, factor, out=out)
+            dense_product(self._array, factor, out)
 
     @cached_property
     def sum_and_squares(self) -> Array:

@@ -61,7 +61,7 @@ def move_components(
     dead = losses == 0
     losses = np.maximum(0, losses - 2 * penalties.by_component(*moments))
     movable = np.flatnonzero((dead | (least_gain is not None)) & (np.arange(k) >= penalties.fixed))
-    seeds = _worst_rows(A, residuals, min(k, 2 * int(dead.sum()) + 4 + k // _COMPONENTS_PER_TRIAL))
+    seeds = worst_fitted_rows(A, residuals, min(k, 2 * int(dead.sum()) + 4 + k // _COMPONENTS_PER_TRIAL))
     if not len(seeds):
         return None
     penalties = replace(penalties, fixed=0)
@@ -89,7 +89,7 @@ def move_components(
     return W, H_t
 
 
-def _worst_rows(A: Operator, residuals: Array, count: int) -> Array:
+def worst_fitted_rows(A: Operator, residuals: Array, count: int) -> Array:
     """The numbers of up to `count` rows, over all ranks, whose residuals are largest and positive."""
     own = np.flatnonzero(residuals > 0)
     if len(own) > count:

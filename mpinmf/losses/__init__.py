@@ -1,0 +1,1 @@
+"""The Kullback-Leibler loss, and either loss with entries left out or weighted."""

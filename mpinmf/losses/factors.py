@@ -1,0 +1,138 @@
+"""Alternating row updates of two dense factors under a `Loss`."""
+
+import numpy as np
+
+from mpinmf.arrays import Array
+from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.kernels.elementwise import copy
+from mpinmf.kernels.row_tile import Steps, Terms
+from mpinmf.losses.loss import Loss, Misfit, Partner
+from mpinmf.solvers.dense_factors import vanishing
+from mpinmf.solvers.loop import Fit, Iterate
+from mpinmf.solvers.moves import worst_fitted_rows
+from mpinmf.solvers.penalties import Penalties, Shift
+from mpinmf.solvers.settings import Settings
+from mpinmf.timing import phase
+
+_NOISE = {"float32": 5e-8, "float64": 1e-14}
+# Steps after a row's first need no new gather. A multiplicative step sets the row's scale and moves all its
+# components at once; on text, sweeps that follow one end at a lower divergence than sweeps alone.
+_ACCELERATED = {
+    "mu": Steps(multiplicative=2),
+    "newton": Steps(multiplicative=1, sweeps=1),
+    "hals": Steps(sweeps=3),
+}
+
+
+def penalty_terms(shift: Shift, strength: float) -> Terms:
+    """The penalties of one update, once multiplied by `strength`."""
+    return Terms(
+        strength * shift.linear[None], strength * shift.diagonal[None], strength**0.5 * shift.coupling
+    )
+
+
+class _Side:
+    """One tall factor, whose first `held` components stand still."""
+
+    def __init__(self, loss: Loss, start: Array, penalties: Penalties, held: int, extrapolates: bool) -> None:
+        self.loss, self.matrix, self.penalties, self.held = loss, loss.observed.matrix, penalties, held
+        self.factor, self.best = start, aligned_copy(start)
+        self.unextrapolated = aligned_copy(start) if extrapolates else start
+        self.summary = loss.summarise(start)
+
+    def update(self, other: "_Side", steps: Steps, strength: float, measure: bool) -> Misfit:
+        shift = Shift(*np.zeros((3, self.factor.shape[1])))
+        if self.penalties:
+            shift = self.penalties.shift(self.summary.moments, other.summary.moments)
+        partner = Partner(self.matrix.whole(other.factor), other.summary)
+        terms, steps = penalty_terms(shift, strength), steps._replace(held=self.held)
+        misfit = self.loss.update(self.factor, self.unextrapolated, partner, terms, steps, measure)
+        self.summary = self.loss.summarise(self.factor)
+        return misfit
+
+    def become(self, factor: Array) -> None:
+        copy(factor, self.factor)
+        self.summary = self.loss.summarise(self.factor)
+
+
+class LossFactors(Iterate):
+    """W and H^T as dense arrays of this rank's rows. They are overwritten.
+
+    `losses` are those of the rows and of the columns. `strength` takes the penalties into the losses' units.
+    """
+
+    def __init__(self, losses: list[Loss], W: Array, H_t: Array, settings: Settings, strength: float) -> None:
+        self.extrapolates, self.noise = settings.accelerate, _NOISE[W.dtype.name]
+        self._strength, self._scale, self._started = strength, losses[0].trivial, False
+        self._steps = _ACCELERATED[settings.solver]
+        if not settings.accelerate:
+            self._steps = Steps(multiplicative=1) if settings.solver == "mu" else Steps(sweeps=1)
+        penalties = settings.penalties
+        self._w = _Side(losses[0], W, penalties, 0, self.extrapolates)
+        self._h = _Side(losses[1], H_t, penalties.swapped, penalties.fixed, self.extrapolates)
+
+    @property
+    def best(self) -> tuple[Array, Array]:
+        """The pair that was last kept."""
+        return self._w.best, self._h.best
+
+    def step(self, momentum: float) -> Fit:
+        w, h = self._w, self._h
+        steps = self._steps._replace(momentum=float(momentum) if self.extrapolates else -1.0)
+        w.update(h, steps, self._strength, measure=False)
+        misfit = h.update(w, steps, self._strength, measure=True)
+        loss, squared_error = w.matrix.total(
+            np.array([misfit.losses.sum(), misfit.squared_error]), "allreduce"
+        )
+        penalty = self._strength * w.penalties.value(w.summary.moments, h.summary.moments)
+        objective = loss + penalty + w.loss.doubt(w.summary, h.summary)
+        if not self._started and w.loss.power == 1 and objective > self._scale:
+            # A divergence has no upper bound, but the stopping rule needs an objective below 1.
+            self._scale = 2 * objective
+        self._started = True
+        return Fit(objective / self._scale, squared_error / w.loss.squared_norm)
+
+    def retreat(self) -> None:
+        for side in (self._w, self._h):
+            side.become(side.unextrapolated)
+
+    def keep(self) -> None:
+        for side in (self._w, self._h):
+            copy(side.factor, side.best)
+
+    def restore(self) -> None:
+        for side in (self._w, self._h):
+            side.become(side.best)
+
+    def count_dead(self) -> int:
+        return len(self._dead())
+
+    def move(self, least_gain: float | None) -> bool:
+        """Only dead components move. A badly fitted row becomes their row of H, for W to take up."""
+        w, h, dead = self._w, self._h, self._dead()
+        if not len(dead):
+            return False
+        with phase("move", whole=True):
+            losses = w.update(h, Steps(), self._strength, measure=True).losses
+            seeds = worst_fitted_rows(
+                w.matrix, np.where(losses > 10 * self.noise * self._scale, losses, 0), len(dead)
+            )
+            if not len(seeds):
+                return False
+            rows = h.matrix.times((w.matrix.rows[:, None] == seeds).astype(w.factor.dtype))
+            totals = w.matrix.total(rows.sum(axis=0, dtype=float))
+            dead, size = dead[: len(seeds)], h.summary.moments.sums.max()
+            w.factor[:, dead] = 0
+            h.factor[:, dead] = rows * np.divide(
+                size or totals**0.5, totals, out=totals * 0, where=totals > 0
+            )
+            for side in (w, h):
+                side.summary = side.loss.summarise(side.factor)
+        return True
+
+    def on_any_rank(self, flag: bool) -> bool:
+        return bool(self._w.matrix.total(np.array([float(flag)]))[0])
+
+    def _dead(self) -> Array:
+        squares = np.minimum(*(side.summary.moments.gram.diagonal() for side in (self._w, self._h)))
+        return self._h.held + np.flatnonzero(squares[self._h.held :] <= vanishing(self._w.factor.dtype))

@@ -1,0 +1,141 @@
+"""Fitting and transforming under the Kullback-Leibler loss, or with entries left out or weighted."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mpinmf.arrays import Array, as_dense, column_squares
+from mpinmf.global_method import grid_for, start_factors
+from mpinmf.job import Job
+from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.kernels.elementwise import fill_uniform
+from mpinmf.kernels.row_tile import Steps
+from mpinmf.losses.factors import LossFactors, penalty_terms
+from mpinmf.losses.loss import LOSSES, Loss, Partner, Summary
+from mpinmf.losses.observed import observe
+from mpinmf.projection import in_solver_units
+from mpinmf.solvers.dense_factors import vanishing
+from mpinmf.solvers.loop import HISTORY, iterate
+from mpinmf.solvers.matrix import Matrix
+from mpinmf.solvers.penalties import Moments, Penalties, Shift
+from mpinmf.solvers.solve import Solution
+from mpinmf.solvers.start import stream_key
+from mpinmf.timing import phase
+
+# The zeros of a given start become this share of its mean entry. A multiplicative step could not move them,
+# and no step could fit an entry whose row and column are both zero.
+_LIFT, _MULTIPLICATIVE_LIFT = 1e-9, 1e-3
+# New rows are swept until they move by less than this many roundings.
+_SETTLED_ROUNDINGS = {"float32": 4, "float64": 1e4}
+_MOST_SWEEPS = 5000
+
+
+def solve_with_loss(job: Job) -> Solution:
+    """Communicates. The job's matrix and start are given away."""
+    grid_for(job)
+    _require_memory(job)
+    rows, columns = losses = [LOSSES[job.options.loss](side) for side in observe(job)]
+    matrix, penalties = rows.observed.matrix, job.settings.penalties
+    with phase("start"):
+        W, H_t = _start(job, rows)
+    converged, history = True, np.empty(0, HISTORY)
+    if rows.squared_norm <= vanishing(matrix.dtype):
+        W[:], H_t[:, penalties.fixed :] = 0, 0
+    else:
+        factors = LossFactors(losses, W, H_t, job.settings, _strength(job, rows))
+        run = iterate(factors, job.settings, job.watch, "global")
+        (W, H_t), converged, history = factors.best, run.converged, run.history
+        del factors
+    with phase("finish"):
+        norms = np.sqrt(matrix.total(np.array([column_squares(W), column_squares(H_t)])))
+        norms[norms**2 <= vanishing(matrix.dtype)] = 0
+        if penalties:
+            # Multiplicative steps leave a trace of a component that the penalties have emptied.
+            emptied = norms.prod(axis=0) <= np.finfo(matrix.dtype).eps * math.sqrt(rows.squared_norm)
+            norms[:, emptied & (np.arange(len(emptied)) >= penalties.fixed)] = 0
+        for factor, scale in zip((W, H_t), penalties.normalisers(*norms), strict=True):
+            factor[:] *= scale
+        error, figures = _errors(job, rows, W, Partner(matrix.whole(H_t), columns.summarise(H_t)))
+    held = (matrix.rows, matrix.T.rows)
+    return Solution(W, H_t, *held, norms[0] * norms[1], rows.squared_norm, error, converged, history, figures)
+
+
+def project_with_loss(job: Job, model: Any) -> Solution:
+    """The best W, given the root's `model`, whose H the solution repeats. Communicates."""
+    team, k = job.team, job.options.k
+    _require_memory(job)
+    H_t, shift, unit_h = team.broadcast(team.on_root(lambda: in_solver_units(job, model)))
+    job.units = (job.problem.unit / unit_h, unit_h)
+    job.settings = job.settings._replace(penalties=Penalties(fixed=k))
+    loss = LOSSES[job.options.loss](observe(job)[0])
+    matrix, H_t = loss.observed.matrix, aligned_copy(as_dense(H_t))
+    wide = H_t.astype(float)
+    partner = Partner(H_t, Summary(Moments(wide.T @ wide, wide.sum(axis=0)), np.zeros(k)))
+
+    # Equal shares of the fit, at any scale: the first multiplicative step finds the right one.
+    sums = partner.summary.moments.sums
+    W = aligned_copy(np.tile(1 / np.where(sums > 0, sums, np.inf), (len(matrix.rows), 1)), matrix.dtype)
+    terms, precision = penalty_terms(shift, _strength(job, loss)), float(np.finfo(W.dtype).eps)
+    steps = Steps(3, _MOST_SWEEPS, _SETTLED_ROUNDINGS[W.dtype.name] * precision)
+    loss.update(W, W, partner, terms, steps, False)
+    before = W.copy()
+    loss.update(W, W, partner, terms, Steps(sweeps=1), False)
+    moving = abs(W - before) @ sums > math.sqrt(precision) * (W @ sums)
+    with phase("finish"):
+        error, figures = _errors(job, loss, W, partner)
+        weights = np.sqrt(matrix.total(column_squares(W))) * np.sqrt(column_squares(H_t))
+    columns, history = np.arange(len(H_t) if team.is_root else 0), np.empty(0, HISTORY)
+    settled = not team.any(bool(moving.any()))
+    return Solution(
+        W, H_t[columns], matrix.rows, columns, weights, loss.squared_norm, error, settled, history, figures
+    )
+
+
+def _strength(job: Job, loss: Loss) -> float:
+    """The job's penalties suit a loss with the square of the data's unit, and the weights as given."""
+    return job.problem.unit ** (2 - loss.power) / loss.observed.unit
+
+
+def _errors(job: Job, loss: Loss, W: Array, partner: Partner) -> tuple[float, dict[str, float]]:
+    """The squared error in the solver's units, and the figures to report. Communicates."""
+    error = job.team.total(np.array([loss.observed.squared_error(W, partner.factor)])).item()
+    if job.options.loss != "kl":
+        return error, {}
+    losses = loss.update(
+        W, W, partner, penalty_terms(Shift(*np.zeros((3, W.shape[1]))), 0), Steps(), True
+    ).losses
+    divergence = max(0.0, job.team.total(losses.sum(keepdims=True)).item())
+    return error, {"divergence": divergence * job.problem.unit * loss.observed.unit}
+
+
+def _start(job: Job, loss: Loss) -> tuple[Array, Array]:
+    matrix, fixed = loss.observed.matrix, job.settings.penalties.fixed
+    W, H_t = start_factors(job, matrix)
+    if job.options.named_start is None:
+        share = _MULTIPLICATIVE_LIFT if job.settings.solver == "mu" else _LIFT
+        for name, side, factor in (("W", matrix, W), ("H", matrix.T, H_t[:, fixed:])):
+            _lift_zeros(side, factor, share, stream_key(job.options.seed, "lift", name))
+    elif loss.observed.total_weight:
+        # The start was drawn for data with zeros in place of the left-out entries.
+        W *= float(math.prod(matrix.shape) / loss.observed.total_weight)
+    return W, H_t
+
+
+def _lift_zeros(matrix: Matrix, factor: Array, share: float, key: int) -> None:
+    total = matrix.total(np.array([factor.sum(dtype=float)]))[0]
+    mean = total / (matrix.shape[0] * factor.shape[1]) if total else 1.0
+    lifts = np.empty(factor.shape, factor.dtype)
+    fill_uniform(lifts, matrix.rows, key)
+    np.multiply(lifts, float(share * mean), out=factor, where=factor == 0)
+
+
+def _require_memory(job: Job) -> None:
+    problem, k, ranks = job.problem, job.options.k, job.team.size
+    (m, n), size = problem.shape, problem.dtype.itemsize
+    listed = sum(job.team.allgather(problem.weights.offsets.nnz if problem.weights else 0))
+    # Each factor with two copies and its terms, the partner and a row's tile; the entries, both ways.
+    rows = 5 * (m + n) / ranks + (m + n) * (ranks > 1) + max(m, n)
+    need = rows * k * size + 3 * 8 * k * k + (2 * problem.stored + 4 * listed) * (size + 4) / ranks
+    advice = "Use more nodes with fewer ranks on each, a smaller k or --dtype float32."
+    job.require_memory(need, f"solving a {m} x {n} matrix by whole rows at k = {k}", advice)
