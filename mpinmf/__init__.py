@@ -1,21 +1,35 @@
 """Non-negative matrix factorization, from a laptop to a cluster."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["Dataset", "InputError", "Progress", "Result", "factorize", "load", "read", "reorder", "transform"]
 
-if TYPE_CHECKING:
-    from mpinmf.api import Dataset, InputError, Progress, Result, factorize, load, read, reorder, transform
+_HOMES = {
+    "api": ("factorize", "transform", "select_k", "reorder", "load"),
+    "errors": ("InputError",),
+    "io.dataset": ("Dataset",),
+    "io.reading": ("read",),
+    "result": ("Result",),
+    "solvers.watch": ("Progress",),
+    "estimators": ("NMF", "SemiNMF", "ConvexNMF", "OrthogonalNMF", "TriNMF", "SymmetricNMF", "KernelNMF"),
+    "analysis.frames": ("to_frame", "top_features", "top_rows"),
+    "analysis.run_plots": ("plot_convergence", "plot_timings"),
+    "analysis.factor_plots": ("plot_weights", "plot_heat_map", "plot_top_features", "plot_abundances"),
+    "analysis.tree_plots": ("plot_tree", "plot_reordered"),
+    "analysis.report": ("write_report",),
+    "analysis.export": ("export_result",),
+    "analysis.scores": ("score_labels",),
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
-    """Import numpy, scipy and numba on first use, so that `mpinmf --help` is quick."""
-    if name not in __all__:
+    """Import each name on first use, so that `mpinmf --help` is quick and optional packages stay so."""
+    if name not in _HOME_OF:
         raise AttributeError(f"module 'mpinmf' has no attribute {name!r}")
-    return getattr(import_module("mpinmf.api"), name)
+    return getattr(import_module(f"mpinmf.{_HOME_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_HOME_OF, "__version__"]

@@ -1,30 +1,30 @@
 """What Python users call. The command line is a thin front over this."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
-from mpinmf.assembly import GATHERS, assemble, book
+from mpinmf.assembly import GATHERS, book
 from mpinmf.errors import InputError
-from mpinmf.global_method import grid_for, solve_globally
-from mpinmf.io.dataset import Dataset
-from mpinmf.io.reading import read
-from mpinmf.job import Job, make_job
-from mpinmf.multifrontal.choice import choose_method
-from mpinmf.multifrontal.method import dissect_as_asked, solve_multifrontal
+from mpinmf.fitting import Call, fit_once, transform_once
+from mpinmf.multifrontal.method import dissect_as_asked
 from mpinmf.multifrontal.tree import Tree
 from mpinmf.options import ROOTS_OWN, TRANSFORM_OPTIONS, Options
 from mpinmf.parallel.team import Team, joined
 from mpinmf.parallel.threads import choose_threads, use_threads
 from mpinmf.problem import load_problem
-from mpinmf.projection import options_of, project_rows
+from mpinmf.projection import options_of
 from mpinmf.result import Result
-from mpinmf.solvers.solve import Solution
-from mpinmf.solvers.watch import Callback, Progress, Watch
+from mpinmf.solvers.watch import Callback
 from mpinmf.timing import keep_ledger
 
-__all__ = ["Dataset", "InputError", "Progress", "Result", "factorize", "load", "read", "reorder", "transform"]
+if TYPE_CHECKING:
+    from mpinmf.selection.evidence import Selection
+
+# With `distributed`, these describe each rank's own rows.
+_OF_THE_ROWS = ("weights", "row_names", "column_names", "labels")
 
 
 def factorize(
@@ -49,18 +49,14 @@ def factorize(
     """
     with keep_ledger() as ledger, joined(comm) as team:
         checked = _agreed_options(team, {"k": k, **options}, gather, distributed)
-        with _started(team, data, checked, distributed, callback) as (job, threads):
-            bounds = job.problem.bounds
-            grid = grid_for(job)
-            method, reason = choose_method(job)
-            if method == "multifrontal":
-                solution, tree = solve_multifrontal(job)
-                facts: dict[str, Any] = {"tree": tree}
+        with _threads(team, checked) as threads:
+            call = Call(data, checked, threads, distributed, gather, callback)
+            if checked.restarts == 1:
+                result = fit_once(team, call)
             else:
-                solution, facts = _solve_on_grid(job), {"grid": grid}
-            result = assemble(
-                job, solution, gather, bounds, method=method, reason=reason, threads=threads, **facts
-            )
+                from mpinmf.restarts import fit_best
+
+                result = fit_best(team, call)
         book(result, team, ledger)
     return result
 
@@ -76,8 +72,9 @@ def transform(
 ) -> Result:
     """The best W for new rows, with the H and the penalties of `result`, which may be a file.
 
-    The other arguments are those of `factorize`; `result` is rank 0's. The options are `variable`,
-    `threads`, and `negatives` and `dtype`, which default to the result's.
+    The other arguments are those of `factorize`; `result` is rank 0's. The options are those of
+    reading and `threads`, and `negatives`, `dtype` and `missing`, which default to the result's. Columns
+    are matched by name, and the result's preparation is applied again.
     """
     with keep_ledger() as ledger, joined(comm) as team:
         model = team.on_root(lambda: result if isinstance(result, Result) else load(result or ""))
@@ -86,19 +83,37 @@ def transform(
                 raise InputError(f"transform has no option {min(unknown)}.")
         keywords = team.broadcast(team.on_root(lambda: options_of(model))) | options
         checked = _agreed_options(team, keywords, gather, distributed)
-        with _started(team, data, checked, distributed, None) as (job, threads):
-            bounds = job.problem.bounds
-            if checked.loss == "frobenius" and not checked.is_weighted:
-                solution = project_rows(job, model)
-            else:
-                from mpinmf.losses.method import project_with_loss
-
-                solution = project_with_loss(job, model)
-            projected = assemble(
-                job, solution, gather, bounds, method="transform", reason="", threads=threads
-            )
+        with _threads(team, checked) as threads:
+            projected = transform_once(team, Call(data, checked, threads, distributed, gather), model)
         book(projected, team, ledger)
     return projected
+
+
+def select_k(
+    data: Any,
+    ks: Iterable[int],
+    *,
+    holdout: float = 0.1,
+    comm: Any = None,
+    callback: Callback | None = None,
+    **options: Any,
+) -> "Selection":
+    """Fit each k from `restarts` starts (3 unless given), each with another share of the entries hidden.
+
+    The options are those of `factorize`. With `checkpoint`, an interrupted search goes on from the last k
+    that it finished. Under `comm`, `data` is rank 0's, and `callback` is called there after each k.
+    """
+    from mpinmf.selection.search import search
+
+    with joined(comm) as team:
+        ks = sorted({Options(k=k).k for k in team.broadcast(list(ks))})
+        checked = _agreed_options(team, {"k": 1, "restarts": 3} | options, "root", False)
+        if not ks or checked.restarts < 2 or not (isinstance(holdout, Real) and 0 < holdout <= 0.5):
+            raise InputError(
+                "select-k needs at least one k, 2 --restarts, and a --holdout above 0 and up to 0.5."
+            )
+        with _threads(team, checked) as threads:
+            return search(team, Call(data, checked, threads, callback=callback), ks, holdout)
 
 
 def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
@@ -118,18 +133,6 @@ def load(path: str | os.PathLike[str]) -> Result:
     return Result.load(path)
 
 
-def _solve_on_grid(job: Job) -> Solution:
-    if job.options.model != "nmf":
-        from mpinmf.models.method import solve_model
-
-        return solve_model(job)
-    if job.options.loss != "frobenius" or job.options.is_weighted:
-        from mpinmf.losses.method import solve_with_loss
-
-        return solve_with_loss(job)
-    return solve_globally(job)
-
-
 def _agreed_options(team: Team, keywords: dict[str, Any], gather: str, distributed: bool) -> Options:
     """Ranks that differ in their options would part ways and hang. Given factors are the root's alone."""
     with team.agreeing():
@@ -143,19 +146,12 @@ def _agreed_options(team: Team, keywords: dict[str, Any], gather: str, distribut
             if differing := [name for name in own if own[name] != root[name] and name not in ROOTS_OWN]:
                 raise InputError(f"every rank must pass the same options, but {differing[0]} differs.")
         if not team.is_root:
-            # Each rank's own rows come with their own weights.
-            roots_own = {name: root[name] for name in ROOTS_OWN if not (distributed and name == "weights")}
+            roots_own = {name: root[name] for name in ROOTS_OWN if not (distributed and name in _OF_THE_ROWS)}
             options = Options.of(**keywords | roots_own)
     return options
 
 
 @contextmanager
-def _started(
-    team: Team, data: Any, options: Options, distributed: bool, callback: Callback | None
-) -> Iterator[tuple[Job, int]]:
-    node = team.on_this_node()
-    with use_threads(choose_threads(node, options.threads)) as threads:
-        problem = load_problem(team, data, options, distributed)
-        watch = Watch(callback, options.time_limit)
-        watch.active = team.any(watch.active)
-        yield make_job(team, node, problem, options, watch), threads
+def _threads(team: Team, options: Options) -> Iterator[int]:
+    with use_threads(choose_threads(team.on_this_node(), options.threads)) as threads:
+        yield threads

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse, transposed
+from mpinmf.arrays import Array, DenseOrSparse, scale_columns, transposed
 from mpinmf.job import Job
 from mpinmf.parallel.rows import even_bounds, move_rows
 from mpinmf.parallel.team import Team
@@ -27,7 +27,9 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
     """
     team, problem, fixed = job.team, job.problem, job.settings.penalties.fixed
     m, n = problem.shape
-    order = np.concatenate((np.arange(fixed), fixed + descending(solution.weights[fixed:])))
+    order = np.concatenate(
+        (np.arange(fixed), fixed + descending(solution.weights[fixed:], dtype=problem.dtype))
+    )
     if gather == "none":
         bounds = (
             even_bounds(m, team.size) if given_bounds[1] == m else given_bounds,
@@ -35,7 +37,7 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         )
     else:
         bounds = (np.array([0] + [m] * team.size), np.array([0] + [n] * team.size))
-    about, parts = problem.about, solution.parts
+    about, parts = problem.about, solution.parts | problem.learned
     with phase("gather"):
         # Where S lies between the factors, H has components of its own.
         order_h = np.arange(solution.H_t.shape[1]) if "S" in parts else order
@@ -62,7 +64,7 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         history=solution.history,
         options=job.options.recorded() | {"dtype": problem.dtype.name, "fixed_components": fixed},
         ranks=team.size,
-        notes=problem.notes + _notes(job, solution),
+        notes=problem.notes + (_notes(job, solution) if facts["method"] != "transform" else []),
         row_names=about.row_names and about.row_names[rows.start : rows.stop],
         column_names=about.column_names and about.column_names[columns.start : columns.stop],
         image_shape=about.image_shape,
@@ -89,14 +91,14 @@ def _spreads(by_rank: tuple[dict[str, float], ...]) -> dict[str, Spread]:
     }
 
 
-def _arranged(factor: DenseOrSparse, order: Array, unit: float) -> DenseOrSparse:
+def _arranged(factor: DenseOrSparse, order: Array, unit: Any) -> DenseOrSparse:
     if isinstance(factor, np.ndarray):
         factor = factor.take(order, axis=1)
     else:
         place = np.argsort(order).astype(factor.indices.dtype)
         factor = csr_array((factor.data.copy(), place[factor.indices], factor.indptr.copy()), factor.shape)
         factor.sort_indices()
-    return factor if unit == 1 else factor * unit
+    return scale_columns(factor, np.ones(len(order)) * unit) if np.any(unit != 1) else factor
 
 
 def _deliver(team: Team, factor: DenseOrSparse, held: Array, bounds: Array) -> DenseOrSparse:

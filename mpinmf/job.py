@@ -2,18 +2,18 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from mpinmf.arrays import DenseOrSparse, as_dense, transposed
+from mpinmf.arrays import DenseOrSparse, as_dense, scale_columns, transposed
 from mpinmf.errors import InputError
 from mpinmf.memory import require_memory
 from mpinmf.options import NAMED_STARTS, Options
 from mpinmf.parallel.team import Team
-from mpinmf.problem import Problem, as_dataset
+from mpinmf.problem import Problem, as_dataset, unit_for
 from mpinmf.result import Result
 from mpinmf.solvers.penalties import Penalties, Penalty
 from mpinmf.solvers.settings import Settings
@@ -33,8 +33,8 @@ class Job:
     options: Options
     settings: Settings
     watch: Watch
-    units: tuple[float, float]
-    """What W and H are to be multiplied by in the end."""
+    units: tuple[Any, Any]
+    """What W and H are to be multiplied by in the end: a number, or one for each component."""
     start: Pair | None
     fixed: DenseOrSparse | None
 
@@ -52,7 +52,10 @@ class Job:
 def penalties_of(options: Options, fixed: int) -> Penalties:
     """As W sees them, in the data's units."""
     on_w = Penalty(options.l1_w, options.l2_w, options.squared_l1_w)
-    return Penalties(on_w, Penalty(options.l1_h, options.l2_h, options.squared_l1_h), fixed)
+    on_h = Penalty(options.l1_h, options.l2_h, options.squared_l1_h)
+    if (on_w or on_h) and not options.unit_norm:
+        on_w, on_h = replace(on_w, counts=True), replace(on_h, counts=True)
+    return Penalties(on_w, on_h, fixed)
 
 
 def make_job(team: Team, node: Team, problem: Problem, options: Options, watch: Watch) -> Job:
@@ -66,18 +69,46 @@ def make_job(team: Team, node: Team, problem: Problem, options: Options, watch: 
     if on_h and options.fixed_h is None:
         unit_h = math.sqrt(problem.unit) if on_w else problem.unit
     unit_w = problem.unit / unit_h
-    if start is not None:
-        W, H_t = start
-        if problem.unit != 1 and not (on_w and on_h) and fixed is None and H_t.max() > 0:
-            # Nothing then depends on how the start divides the scale, but it must stay in range.
-            W, H_t = W * H_t.max() / unit_w / unit_h, H_t / H_t.max()
-        else:
-            W, H_t = W / unit_w, H_t / unit_h
-        start = W.astype(problem.dtype), H_t.astype(problem.dtype)
-
     penalties = penalties.rescaled(unit_w, unit_h)
-    settings = Settings(options.solver, options.accelerate, options.max_iter, options.tol, penalties)
-    return Job(team, node, problem, options, settings, watch, (unit_w, unit_h), start, fixed)
+    units: tuple[Any, Any] = (unit_w, unit_h)
+    if penalties.fixed:
+        scales = np.ones(options.k)
+        scales[: penalties.fixed] = team.broadcast(
+            team.on_root(lambda: _units_of(fixed, problem, bool(on_w)))
+        )
+        units = (unit_w / scales, unit_h * scales)
+        if fixed is not None:
+            fixed = (fixed / scales[: penalties.fixed]).astype(problem.dtype)
+    if start is not None:
+        start = _in_range(start, units, problem.dtype, 0 if on_w and on_h else options.k - penalties.fixed)
+
+    warm_up = options.accelerate and options.named_start is not None and bool(on_w.l1 or on_h.l1)
+    settings = Settings(
+        options.solver, options.accelerate, options.max_iter, options.tol, penalties, warm_up=warm_up
+    )
+    return Job(team, node, problem, options, settings, watch, units, start, fixed)
+
+
+def _units_of(fixed: Any, problem: Problem, w_is_penalised: bool) -> list[float]:
+    """What to divide each fixed component by, so that its squares stay in range."""
+    units = [unit_for(largest, problem.dtype) for largest in fixed.max(axis=0)]
+    if w_is_penalised and set(units) != {1}:
+        raise InputError("--fixed-h is too large or too small to go with a penalty on W. Rescale it.")
+    return units
+
+
+def _in_range(start: Pair, units: tuple[Any, Any], dtype: np.dtype, free: int) -> Pair:
+    """A start in the solver's units. The last `free` components may divide their scale in any way."""
+    k = start[0].shape[1]
+    W, H_t = (
+        scale_columns(X, np.ones(k) / unit) if np.any(unit != 1) else X
+        for X, unit in zip(start, units, strict=True)
+    )
+    if any(unit_for(X.max(), dtype) != 1 for X in (W, H_t)):
+        exponents = [np.frexp(as_dense(X.max(axis=0)).ravel())[1] for X in (W, H_t)]
+        shift = np.ldexp(1.0, (exponents[1] - exponents[0]) // 2 * (np.arange(k) >= k - free))
+        W, H_t = scale_columns(W, shift), scale_columns(H_t, 1 / shift)
+    return W.astype(dtype, copy=False), H_t.astype(dtype, copy=False)
 
 
 def _given_factors(problem: Problem, options: Options) -> tuple[Pair | None, DenseOrSparse | None]:
@@ -96,9 +127,7 @@ def _given_factors(problem: Problem, options: Options) -> tuple[Pair | None, Den
         if isinstance(known, str | os.PathLike) and os.fspath(known).lower().endswith((".h5", ".hdf5")):
             known = Result.load(known)
         known = known.factors[1] if isinstance(known, Result) else as_dataset(known).matrix
-        H = prepare_option(
-            known if issparse(known) else np.atleast_2d(known), "--fixed-h", problem.dtype.name
-        )
+        H = prepare_option(known if issparse(known) else np.atleast_2d(known), "--fixed-h", "float64")
         if H.shape[1] != n or H.shape[0] > k:
             raise InputError(
                 "--fixed-h is {} x {}, ".format(*H.shape)

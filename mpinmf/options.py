@@ -9,11 +9,11 @@ from numbers import Integral, Real
 from typing import Any
 
 from mpinmf.errors import InputError
+from mpinmf.io.formats import FORMAT_NAMES
 from mpinmf.offers import MODELS, SOLVERS, offered_solver
 
 MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine")
-TRANSFORM_OPTIONS = ("variable", "negatives", "dtype", "missing", "weights", "threads")
-ROOTS_OWN = ("init", "fixed_h", "weights")
+ROOTS_OWN = ("init", "fixed_h", "weights", "row_names", "column_names", "labels", "checkpoint")
 """Options that may hold arrays, which other ranks need not pass."""
 NAMED_STARTS = ("auto", "random", "nndsvd")
 MODEL_OPTIONS = {
@@ -66,6 +66,7 @@ class Options:
         "model", None, object, "known rows of H, which become its first components", metavar="FILE"
     )
     seed: int = _option("model", 0, int, "the seed of the start", least=0)
+    restarts: int = _option("model", 1, int, "keep the best of this many starts, and compare them", least=1)
     accelerate: bool = _option("model", True, bool, "inner sweeps and extrapolation")
 
     orthogonal: str = _option("variants", "W", ("W", "H"), "the factor that --model orthogonal constrains")
@@ -97,7 +98,39 @@ class Options:
     coef0: float = _option("variants", 1.0, float, "the polynomial kernel's constant", least=0)
 
     variable: str | None = _option(
-        "input", None, str, "the matrix to take from a file of several", metavar="NAME"
+        "reading", None, str, "the matrix to take from a file of several", metavar="NAME"
+    )
+    format: str | None = _option(
+        "reading", None, FORMAT_NAMES, "the format, where the file does not settle it"
+    )
+    transpose: bool = _option("reading", False, bool, "the file has its samples in columns")
+    header: bool | None = _option("reading", None, bool, "whether a table's first line has names")
+    name_column: bool | None = _option("reading", None, bool, "whether a table's first column has names")
+    decimal: str | None = _option(
+        "reading", None, str, "a table's decimal mark: a point or a comma", metavar="MARK"
+    )
+    encoding: str | None = _option(
+        "reading", None, str, "the encoding of text that is not UTF-8", metavar="NAME"
+    )
+    row_names: Any = _option("reading", None, object, "a file, column or variable of names", metavar="SOURCE")
+    column_names: Any = _option("reading", None, object, "the same for the columns", metavar="SOURCE")
+    labels: Any = _option(
+        "reading", None, object, "the rows' known classes, to score against", metavar="SOURCE"
+    )
+    image_shape: Any = _option("reading", None, object, "the image whose pixels are the rows", metavar="HxW")
+
+    clustering: str = _option(
+        "input",
+        "largest",
+        ("largest", "kmeans"),
+        "how --labels finds clusters: by largest component, or in W",
+    )
+    prepare: Any = _option(
+        "input",
+        None,
+        object,
+        "steps, with commas between: tfidf, log1p, unit-rows, proportions, per-10k, unit-columns",
+        metavar="STEPS",
     )
     negatives: str = _option(
         "input", "error", ("error", "abs", "clip", "shift-nonzeros"), "what to do with negative entries"
@@ -126,6 +159,13 @@ class Options:
         metavar="SECONDS",
     )
 
+    checkpoint: Any = _option(
+        "stopping", None, object, "save as the run goes, and resume from it", metavar="FILE"
+    )
+    checkpoint_every: float = _option(
+        "stopping", 300.0, float, "the time between checkpoints", least=0, metavar="SECONDS"
+    )
+
     l1_w: float = _option("penalties", 0.0, float, "the weight of sum(W)", least=0)
     l1_h: float = _option("penalties", 0.0, float, "the weight of sum(H)", least=0)
     l2_w: float = _option("penalties", 0.0, float, "the weight of ||W||^2 / 2", least=0)
@@ -136,6 +176,7 @@ class Options:
     squared_l1_h: float = _option(
         "penalties", 0.0, float, "the weight of half of H's squared column sums", least=0
     )
+    unit_norm: bool = _option("penalties", True, bool, "holding an unpenalised factor at unit norm")
 
     height: int | None = _option("multifrontal", None, int, "levels of dissection; chosen from k", least=0)
     ordering: str = _option(
@@ -161,7 +202,12 @@ class Options:
             value = getattr(self, option.name)
             if value is not option.default:
                 object.__setattr__(self, option.name, _checked(option, value))
-        object.__setattr__(self, "grid", _grid(self.grid))
+        object.__setattr__(self, "grid", _pair("grid", self.grid))
+        object.__setattr__(self, "image_shape", _pair("image_shape", self.image_shape))
+        steps = self.prepare.split(",") if isinstance(self.prepare, str) else self.prepare
+        object.__setattr__(
+            self, "prepare", ",".join(str(step).strip().lower() for step in steps) if steps else None
+        )
         solver = offered_solver(self.model, self.loss, self.is_weighted, self.solver, self.method)
         object.__setattr__(self, "solver", solver)
         self._check_model()
@@ -211,6 +257,15 @@ class Options:
         """Samples may be signed. The symmetric model checks a similarity matrix itself."""
         return self.model in ("semi", "convex", "symmetric", "kernel")
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords of `read`."""
+        return {name: getattr(self, name) for name in READING_OPTIONS}
+
+    @property
+    def steps(self) -> list[str]:
+        return self.prepare.split(",") if self.prepare else []
+
     def recorded(self) -> dict[str, Any]:
         """The options as plain values, with the word "given" in place of arrays."""
         values = {option.name: getattr(self, option.name) for option in fields(self)}
@@ -219,7 +274,13 @@ class Options:
                 values[name] = (
                     os.fspath(values[name]) if isinstance(values[name], str | os.PathLike) else "given"
                 )
-        return values | {"grid": self.grid and "{}x{}".format(*self.grid)}
+        return values | {
+            name: values[name] and "{}x{}".format(*values[name]) for name in ("grid", "image_shape")
+        }
+
+
+READING_OPTIONS = tuple(option.name for option in fields(Options) if option.metadata["group"] == "reading")
+TRANSFORM_OPTIONS = (*READING_OPTIONS, "clustering", "negatives", "dtype", "missing", "weights", "threads")
 
 
 def _checked(option: Field[Any], value: Any) -> Any:
@@ -243,11 +304,11 @@ def _checked(option: Field[Any], value: Any) -> Any:
     return kind(value)
 
 
-def _grid(value: Any) -> tuple[int, int] | None:
+def _pair(name: str, value: Any) -> tuple[int, int] | None:
     if value is None:
         return None
     text = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
     match = re.fullmatch(r"([1-9]\d*)[xX]([1-9]\d*)", text)
     if not match:
-        raise InputError(f"--grid must be rows x columns, such as 4x6, not {value!r}.")
+        raise InputError(f"{flag(name)} must be rows x columns, such as 4x6, not {value!r}.")
     return int(match[1]), int(match[2])

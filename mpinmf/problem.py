@@ -10,11 +10,15 @@ from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.errors import InputError
+from mpinmf.fingerprint import fingerprint
 from mpinmf.io.dataset import Dataset
+from mpinmf.io.reading import read
 from mpinmf.missing import Weights, leave_out
 from mpinmf.options import Options
 from mpinmf.parallel.rows import rows_to_root
 from mpinmf.parallel.team import Team
+from mpinmf.preparation import apply_steps, fit_steps, match_columns
+from mpinmf.result import Result
 from mpinmf.timing import phase
 from mpinmf.validation import Prepared, least_entry, prepare
 
@@ -33,6 +37,8 @@ class Problem:
     notes: list[str] = field(default_factory=list)
     weights: Weights | None = None
     """Of this rank's rows, if entries are left out or weighted. Left-out entries of `piece` are zero."""
+    learned: dict[str, Any] = field(default_factory=dict)
+    """The column weights that the steps of `--prepare` found."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,18 +76,24 @@ class _Summary(NamedTuple):
     notes: list[str]
 
 
-def as_dataset(data: Any, variable: str | None = None) -> Dataset:
-    """A path or generator spec, read; a Dataset, as it is; anything else, taken for a matrix."""
-    if isinstance(data, str | os.PathLike):
-        from mpinmf.io.reading import read
-
-        with phase("read"):
-            return read(data, variable=variable)
-    return data if isinstance(data, Dataset) else Dataset(data)
+def as_dataset(data: Any, **reading: Any) -> Dataset:
+    """`read`, which takes sources and objects alike."""
+    with phase("read"):
+        return read(data, **reading)
 
 
-def load_problem(team: Team, data: Any, options: Options, distributed: bool) -> Problem:
-    """The root's matrix or, if `distributed`, every rank's rows one after another. Communicates."""
+def load_problem(
+    team: Team, data: Any, options: Options, distributed: bool, model: Result | None = None
+) -> Problem:
+    """The root's matrix or, if `distributed`, every rank's rows one after another. Communicates.
+
+    New rows for the root's `model` get its columns and its preparation.
+    """
+    names, learned = team.broadcast(model and (model.column_names, model.parts if options.steps else {})) or (
+        None,
+        None,
+    )
+    matching: list[str] = []
     dataset, prepared, minimum = Dataset(np.empty((0, 0))), None, 0.0
     weights = None
     with team.agreeing():
@@ -89,11 +101,16 @@ def load_problem(team: Team, data: Any, options: Options, distributed: bool) -> 
         if distributed:
             has_rows = data is not None and getattr(data, "shape", (1,))[:1] != (0,)
         if has_rows:
-            dataset = as_dataset(data, options.variable)
+            dataset = as_dataset(data, **options.reading)
+            # A kernel model's columns are its samples.
+            if options.model != "kernel":
+                dataset, matching = match_columns(dataset, names)
         if has_rows and options.is_weighted:
             with phase("check"):
                 matrix, weights = leave_out(
-                    dataset.matrix, options.missing, as_dataset(options.weights).matrix
+                    dataset.matrix,
+                    options.missing,
+                    None if options.weights is None else as_dataset(options.weights).matrix,
                 )
             dataset = replace(dataset, matrix=matrix)
         if has_rows and distributed and options.negatives == "shift-nonzeros":
@@ -111,23 +128,52 @@ def load_problem(team: Team, data: Any, options: Options, distributed: bool) -> 
     _check_blocks(given)
     empty = np.empty((0, given[0].shape[1]), given[0].dtype)
     piece: Any = prepared.matrix if prepared else csr_array(empty) if given[0].is_sparse else empty
-    unit = unit_for(max(summary.largest for summary in given), piece.dtype)
+    largest, stored = max(summary.largest for summary in given), sum(summary.stored for summary in given)
+    if options.steps:
+        with phase("prepare"):
+            piece, learned = _with_steps(team, piece, options.steps, learned)
+            largest = max(team.allgather(float(abs(piece).max()) if piece.size else 0.0))
+    unit = unit_for(largest, piece.dtype)
     if unit != 1:
         # In two steps, since the unit's inverse may be out of range. scipy's division would widen float32.
         piece = piece * unit**-0.5 * unit**-0.5
         if issparse(piece):
             piece.eliminate_zeros()
 
-    row_names = dataset.row_names
+    about = replace(dataset, matrix=empty)
     if distributed:
-        names = team.gather(row_names if has_rows else [])
-        row_names = None if None in names else [name for block in names for name in block or ()]
-    about = Dataset(empty, row_names, dataset.column_names, dataset.description)
+        row_names, labels = (
+            _of_all_rows(team, own if has_rows else []) for own in (about.row_names, about.labels)
+        )
+        column_names = next(filter(None, team.gather(about.column_names)), None)
+        about = replace(
+            about, row_names=row_names, column_names=column_names, labels=labels, image_shape=None
+        )
     bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
-    notes = [note for summary in given for note in summary.notes]
+    notes = matching + [note for summary in given for note in summary.notes]
     if options.is_weighted:
         weights = _agreed_weights(team, weights, (int(bounds[-1]), piece.shape[1]))
-    return Problem(piece, bounds, sum(summary.stored for summary in given), unit, about, notes, weights)
+    return Problem(piece, bounds, stored, unit, about, notes, weights, learned or {})
+
+
+def _with_steps(
+    team: Team, piece: DenseOrSparse, steps: list[str], learned: Any
+) -> tuple[DenseOrSparse, Any]:
+    """The prepared rows, and what the steps have learned: now, if `learned` is None. Communicates."""
+    if learned is None:
+        return fit_steps(team, piece, steps)
+    with team.agreeing():
+        return apply_steps(piece, steps, learned), None
+
+
+def _of_all_rows(team: Team, own: Any) -> Any:
+    """The ranks' names or labels one after another, on the root; None if a rank has rows but none of them."""
+    blocks = team.gather(own)
+    return (
+        None
+        if not blocks or any(block is None for block in blocks)
+        else [item for block in blocks for item in block]
+    )
 
 
 def _agreed_weights(team: Team, own: Weights | None, shape: tuple[int, int]) -> Weights:
@@ -171,17 +217,19 @@ def _check_copies(team: Team, data: Any) -> None:
     """Other ranks may pass None or the root's matrix. Anything else is rows that would be left out."""
     if team.size == 1:
         return
-    matrix, mark = data.matrix if isinstance(data, Dataset) else data, None
-    if isinstance(matrix, np.ndarray) or (issparse(matrix) and matrix.format in ("csr", "csc", "coo")):
-        values = matrix.data if issparse(matrix) else np.asarray(matrix).flat
-        mark = (matrix.shape, repr(values[:: 1 + matrix.size // 100].tolist()))
-    elif hasattr(matrix, "shape"):
-        mark = (matrix.shape, "")
-    if len(set(team.allgather(mark)) - {None}) > 1:
+    matrix = data.matrix if isinstance(data, Dataset) else data
+    # The sums take a pass over the data, so they are only worked out if there is something to compare.
+    if sum(team.allgather(matrix is not None)) > 1 and len(set(team.allgather(_mark(matrix))) - {None}) > 1:
         raise InputError(
             "the ranks were given different matrices. If each has its own block of rows, pass "
             "distributed=True; otherwise pass None on every rank but 0."
         )
+
+
+def _mark(matrix: Any) -> object:
+    if isinstance(matrix, str | os.PathLike):
+        return os.fspath(matrix)
+    return None if matrix is None else fingerprint(matrix if issparse(matrix) else np.asarray(matrix))
 
 
 def unit_for(largest: float, dtype: np.dtype) -> float:

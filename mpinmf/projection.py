@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, column_squares, transposed
+from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, column_squares, largest_in_rows, transposed
 from mpinmf.errors import InputError
 from mpinmf.job import Job, penalties_of
 from mpinmf.kernels.buffers import aligned_copy
@@ -35,6 +35,8 @@ def options_of(model: Any) -> dict[str, Any]:
     """The options of a result that new rows are fitted with."""
     if (len(model.rows), len(model.columns)) != model.shape:
         raise InputError("transform needs a whole result, but this one holds only one rank's part.")
+    if model.method == "transform":
+        raise InputError("this is the result of a transform; use the result of the fit that it came from.")
     if model.options["model"] == "symmetric":
         raise InputError(
             "the symmetric model has no transform, since a new row would be a new column too. "
@@ -42,7 +44,7 @@ def options_of(model: Any) -> dict[str, Any]:
         )
     # A shift by the new rows' own minimum would not be the shift that H was fitted to.
     negatives = model.options["negatives"].replace("shift-nonzeros", "error")
-    names = model.options.keys() & {"model", *_INHERITED, *MODEL_OPTIONS}
+    names = model.options.keys() & {"model", "prepare", "unit_norm", *_INHERITED, *MODEL_OPTIONS}
     return {name: model.options[name] for name in names} | {"negatives": negatives}
 
 
@@ -120,7 +122,7 @@ def _solve_sparse(A: Sparse, H_t: Sparse, shift: Shift) -> tuple[DenseOrSparse, 
     m, k = A.shape[0], H_t.shape[1]
     H_t = H_t.astype(np.float64)
     # Rows that meet the same components go side by side, which the kernel is fastest with.
-    order = np.argsort((A @ H_t).argmax(axis=1), kind="stable") if m else np.arange(0)
+    order = np.argsort(largest_in_rows(A @ H_t), kind="stable")
     gram = (H_t.T @ H_t).tocsr()
     inputs = (as_csr(A[order], np.float64), as_csr(H_t), as_csr(gram), sweep_terms(gram, shift, np.zeros(k)))
     W, settled = csr_array((m, k)), False

@@ -9,9 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, row_squares, scale_columns, transposed
+from mpinmf.arrays import (
+    Array,
+    DenseOrSparse,
+    Sparse,
+    as_dense,
+    densified,
+    largest_in_rows,
+    row_squares,
+    scale_columns,
+    transposed,
+)
 from mpinmf.errors import InputError
-from mpinmf.memory import require_memory
 from mpinmf.timing import Spread
 
 if TYPE_CHECKING:
@@ -52,7 +61,7 @@ class Result:
     figures: dict[str, float] = field(default_factory=dict)
     """What else the model or loss reports, such as the divergence."""
     parts: dict[str, DenseOrSparse] = field(default_factory=dict)
-    """A model's other arrays: S, coefficients, and what a kernel's `transform` needs."""
+    """Other arrays: S, coefficients, stability, and what `transform` needs of a kernel or a preparation."""
     notes: list[str] = field(default_factory=list)
     row_names: list[str] | None = None
     column_names: list[str] | None = None
@@ -61,6 +70,8 @@ class Result:
     versions: dict[str, str] = field(default_factory=dict)
     description: str = ""
     """How the input was read; empty for a matrix that was passed in."""
+    resumed_from: int = 0
+    """The iteration that a checkpoint was resumed from, or 0."""
     nnz: int | None = None
     """The non-zeros of A, if it is sparse."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -83,12 +94,12 @@ class Result:
     @cached_property
     def W(self) -> Array:
         """m x k."""
-        return _dense(self.factors[0], "W")
+        return densified(self.factors[0], "W", "Use W_sparse.")
 
     @cached_property
     def H(self) -> Array:
         """k x n."""
-        return _dense(self.factors[1], "H")
+        return densified(self.factors[1], "H", "Use H_sparse.")
 
     @cached_property
     def W_sparse(self) -> Sparse:
@@ -104,6 +115,11 @@ class Result:
         return as_dense(self.parts["S"]) if "S" in self.parts else None
 
     @property
+    def stability(self) -> Array | None:
+        """After several starts, each component's mean cosine with its match in the others; otherwise None."""
+        return as_dense(self.parts["stability"]) if "stability" in self.parts else None
+
+    @property
     def coefficients(self) -> Array | None:
         """The convex model's non-negative k x m array C, for which H = C A; otherwise None."""
         return as_dense(self.parts["coefficients"]) if "coefficients" in self.parts else None
@@ -117,12 +133,12 @@ class Result:
             norms = np.sqrt(row_squares(H / (H.max() or 1)))
             if not np.allclose(norms[norms > 0], norms.max()):
                 W = scale_columns(W, norms)
-        return _largest(W)
+        return largest_in_rows(W)
 
     @cached_property
     def column_labels(self) -> Array:
         """For each of `columns`, the row of H that is largest there, or -1 if none is positive."""
-        return _largest(transposed(self.factors[1]))
+        return largest_in_rows(transposed(self.factors[1]))
 
     def predict(self, rows: Any, columns: Any) -> Array:
         """The entries (rows[i], columns[i]) of W H, or of W S H, without forming it.
@@ -182,12 +198,6 @@ class Result:
         )
 
 
-def _largest(factor: DenseOrSparse) -> Array:
-    if not factor.shape[0]:
-        return np.empty(0, np.int64)
-    return np.where(as_dense(factor.max(axis=1)).ravel() > 0, factor.argmax(axis=1), -1).astype(np.int64)
-
-
 def _positions(indices: Any, held: range, name: str) -> Array:
     array = np.asarray(indices)
     if array.size and array.dtype.kind not in "iu":
@@ -196,11 +206,3 @@ def _positions(indices: Any, held: range, name: str) -> Array:
     if outside.size:
         raise InputError(f"there is no {name} {outside[0]}: this result has {held.start} to {held.stop - 1}.")
     return array.astype(np.int64) - held.start
-
-
-def _dense(factor: DenseOrSparse, name: str) -> Array:
-    if isinstance(factor, np.ndarray):
-        return factor
-    n_bytes = factor.shape[0] * factor.shape[1] * factor.dtype.itemsize
-    require_memory(n_bytes, f"{name} as a dense array", f"Use {name}_sparse.")
-    return factor.toarray()

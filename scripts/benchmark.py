@@ -20,6 +20,7 @@ SECTIONS = (
     "choice",
     "scale",
     "traffic",
+    "readers",
     "kl",
     "variants",
 )

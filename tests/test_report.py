@@ -18,12 +18,13 @@ from made_results import random_result, result_of, tri_result
 from scipy.sparse import csr_array, random_array
 
 import mpinmf
-from mpinmf.analysis.entries import even_groups, group_means, largest_in_rows
+from mpinmf.analysis.entries import even_groups, group_means
 from mpinmf.analysis.factor_plots import plot_abundances, plot_heat_map, plot_top_features, plot_weights
 from mpinmf.analysis.frames import to_frame, top_features, top_rows
 from mpinmf.analysis.report import report_html
 from mpinmf.analysis.run_plots import plot_convergence, plot_timings
 from mpinmf.analysis.tree_plots import plot_reordered, plot_tree
+from mpinmf.arrays import largest_in_rows
 from mpinmf.cli.main import main
 
 SIGNED = arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=8), elements=st.integers(-2, 3))

@@ -204,3 +204,26 @@ def test_a_rising_error_is_not_called_convergence():
         factorize("lowrank:200x80", 30, solver="als", max_iter=200, **o) for o in ({}, {"tol": 0})
     )
     assert stopped.relative_error < 1.05 * long.relative_error
+
+
+@pytest.mark.parametrize("scale", [1e-18, 1e20])
+def test_given_factors_may_have_any_scale_in_float32(scale):
+    A, W, H = planted(50, 40, 4)
+    held = factorize(A.astype(np.float32), 4, fixed_h=scale * H[:2])
+    np.testing.assert_array_equal(held.H[:2], (scale * H[:2]).astype(np.float32))
+    assert relative_error(A, held.W, held.H) < 0.01
+    assert factorize(A.astype(np.float32), 4, init=(W * scale, H / scale)).relative_error < 1e-3
+
+
+def test_fixed_rows_of_h_are_not_penalised():
+    A, _, H = planted(50, 40, 4, noise=0.1)
+    result = factorize(A * 1e-12, 4, fixed_h=H[:2], l1_h=1e-13)
+    assert result.history["objective"][-1] < 1
+    assert result.relative_error == pytest.approx(relative_error(A * 1e-12, result.W, result.H))
+
+
+def test_the_unit_norm_can_be_given_up():
+    result = factorize(NOISY, 4, l1_w=0.5, unit_norm=False, accelerate=False, max_iter=30, tol=0)
+    assert np.linalg.norm(result.H, axis=1).min() > 2
+    stated = result.history["objective"][-1] * (NOISY**2).sum() / 2
+    assert stated == pytest.approx(objective(NOISY, result.W, result.H, l1_w=0.5))

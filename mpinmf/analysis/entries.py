@@ -1,6 +1,5 @@
 """Summaries of a dense or CSR matrix, at the cost of its stored entries."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,14 +7,6 @@ from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense
 from mpinmf.errors import InputError
-from mpinmf.memory import require_memory
-
-
-def densified(matrix: DenseOrSparse, name: str, advice: str) -> Array:
-    """The matrix as an ndarray; InputError, with the `advice`, if that does not fit in memory."""
-    if not isinstance(matrix, np.ndarray):
-        require_memory(math.prod(matrix.shape) * matrix.dtype.itemsize, f"a dense copy of {name}", advice)
-    return as_dense(matrix)
 
 
 def top_entries(matrix: DenseOrSparse, count: int) -> Iterator[tuple[Array, Array]]:
@@ -40,21 +31,6 @@ def top_entries(matrix: DenseOrSparse, count: int) -> Iterator[tuple[Array, Arra
         found = kept if columns is None else columns[kept]
         order = np.lexsort((found, -np.abs(values[kept])))[:count]
         yield found[order], values[kept[order]]
-
-
-def largest_in_rows(matrix: DenseOrSparse) -> Array:
-    """(rows,): the first column with the row's largest value, or -1 if none is positive."""
-    if isinstance(matrix, np.ndarray):
-        return np.where(matrix.max(axis=1) > 0, matrix.argmax(axis=1), -1)
-    # scipy's argmax loops over the rows in Python.
-    lengths = np.diff(matrix.indptr)
-    filled = np.flatnonzero(lengths)
-    starts = matrix.indptr[filled]
-    peaks = np.maximum.reduceat(matrix.data, starts)
-    candidates = np.where(matrix.data == np.repeat(peaks, lengths[filled]), matrix.indices, matrix.shape[1])
-    largest = np.full(matrix.shape[0], -1)
-    largest[filled] = np.where(peaks > 0, np.minimum.reduceat(candidates, starts), -1)
-    return largest
 
 
 def even_groups(order: Array, most: int) -> Array:

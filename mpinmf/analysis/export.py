@@ -12,8 +12,8 @@ from scipy.sparse import csr_array, issparse
 
 from mpinmf.analysis import export_formats as formats
 from mpinmf.analysis.components import Table, require_whole, table_of, tables
-from mpinmf.analysis.entries import densified
 from mpinmf.analysis.export_h5ad import write_h5ad
+from mpinmf.arrays import densified
 from mpinmf.errors import InputError
 from mpinmf.io.output import check_output, draft_of
 from mpinmf.result import Result

@@ -17,8 +17,8 @@ from mpinmf.analysis.components import (
     row_names,
     table_of,
 )
-from mpinmf.analysis.entries import even_groups, group_means, largest_in_rows, top_entries
-from mpinmf.arrays import Array, DenseOrSparse, as_dense
+from mpinmf.analysis.entries import even_groups, group_means, top_entries
+from mpinmf.arrays import Array, DenseOrSparse, as_dense, largest_in_rows
 from mpinmf.errors import InputError
 from mpinmf.result import Result
 

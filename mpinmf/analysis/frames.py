@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from mpinmf.analysis.components import Leaders, leading_features, leading_rows, require_whole, table_of
-from mpinmf.analysis.entries import densified
+from mpinmf.arrays import densified
 from mpinmf.optional import require
 from mpinmf.result import Result
 

@@ -1,6 +1,6 @@
 """The arguments that commands share, most of them derived from `Options`."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Collection
 from dataclasses import MISSING, Field, fields
 from typing import Any
@@ -65,6 +65,8 @@ def value_of(option: Field[Any]) -> str:
 
 def _reading(option: Field[Any]) -> dict[str, Any]:
     kind = option.metadata["kind"]
+    if kind is bool and option.default is None:
+        return {"action": BooleanOptionalAction}
     if kind is bool:
         return {"action": "store_false" if option.default else "store_true"}
 

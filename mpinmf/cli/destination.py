@@ -9,9 +9,12 @@ from mpinmf.errors import InputError
 from mpinmf.io.output import check_output, unused_name
 
 
-def add_output(parser: ArgumentParser, suffix: str) -> None:
+def add_output(parser: ArgumentParser, suffix: str, extension: str = ".h5") -> None:
     parser.add_argument(
-        "-o", "--output", metavar="FILE", help=f"the file to write (default: a new INPUT-{suffix}.h5, here)"
+        "-o",
+        "--output",
+        metavar="FILE",
+        help=f"the file to write (default: a new INPUT-{suffix}{extension}, here)",
     )
     parser.add_argument("--force", action="store_true", help="replace the file that -o names, if it exists")
     parser.add_argument("--quiet", action="store_true", help="print no progress and no summary")
@@ -25,7 +28,7 @@ class Destination:
         named = arguments.output is not None
         if named and arguments.output.endswith("/"):
             raise InputError(f"{arguments.output}: this names a folder; name a file for the output.")
-        self._path = Path(arguments.output if named else f"{_stem(arguments.input)}-{suffix}.h5")
+        self._path = Path(arguments.output if named else f"{input_stem(arguments.input)}-{suffix}.h5")
         self._force = named and arguments.force
         inputs = [Path(name) for name in (arguments.input, *other_inputs) if name is not None]
         check_output(self._path if named else unused_name(self._path), force=self._force, inputs=inputs)
@@ -40,7 +43,7 @@ class Destination:
         return str(path)
 
 
-def _stem(source: str) -> str:
+def input_stem(source: str) -> str:
     """`A` for `data/A.mtx.gz`, and `mesh-20x20` for `mesh:20x20`."""
     name = re.sub(r"\.[A-Za-z]\w*(\.(gz|bz2))?$", "", Path(source).name)
     return re.sub(r"[^\w.]+", "-", name).strip("-.")[:60] or "matrix"

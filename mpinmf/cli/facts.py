@@ -26,6 +26,8 @@ def result_facts(result: "Result") -> Facts:
         "relative_error": result.relative_error,
         "explained": result.explained,
         "figures": result.figures,
+        "stability": None if result.stability is None else result.stability.tolist(),
+        "resumed_from": result.resumed_from,
         "n_iter": result.n_iter,
         "converged": bool(result.converged),
         "density": dict(zip("WH", result.density, strict=True)),

@@ -14,7 +14,7 @@ from contextlib import nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
 from mpinmf import __version__
-from mpinmf.cli import export, fit, info, reorder, report, transform
+from mpinmf.cli import export, fit, info, reorder, report, select_k, transform
 from mpinmf.cli.interrupt import ending_on_interrupt
 from mpinmf.cli.summary import show
 from mpinmf.errors import InputError
@@ -23,6 +23,7 @@ from mpinmf.parallel.launch import announced_rank, launched_world
 COMMANDS = {
     "fit": fit,
     "transform": transform,
+    "select-k": select_k,
     "reorder": reorder,
     "report": report,
     "export": export,

@@ -68,5 +68,5 @@ def showing_progress(wanted: bool) -> Iterator["Callback | None"]:
 
 
 def _error(progress: "Progress") -> str:
-    whose = "this leaf's " if progress.stage == "leaves" else ""
+    whose = {"leaves": "this leaf's ", "select-k": "held-out "}.get(progress.stage, "")
     return f"{whose}relative error {progress.relative_error:.6g}"

@@ -11,6 +11,7 @@ from mpinmf.cli.arguments import add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output
 from mpinmf.cli.facts import Facts, spread_facts, tree_facts
 from mpinmf.cli.summary import Line, input_line, table, time_lines, tree_lines
+from mpinmf.options import READING_OPTIONS
 from mpinmf.timing import Spread, keep_ledger, phase
 
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser)
     parser.add_argument("-k", type=int, help="dissect as `fit` would for this many components")
     add_output(parser, "tree")
-    add_options(parser, ("variable", "negatives", "height", "ordering", "partitioner"), with_defaults=False)
+    add_options(
+        parser, (*READING_OPTIONS, "negatives", "height", "ordering", "partitioner"), with_defaults=False
+    )
 
 
 def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:

@@ -17,7 +17,7 @@ from mpinmf.timing import Spread
 
 _HISTORY = ("iteration", "seconds", "relative_error", "objective")
 _SPREAD = ("minimum", "mean", "maximum")
-_PARTS = ("S", "coefficients", "samples", "gram", "degrees")
+_PARTS = ("S", "coefficients", "samples", "gram", "degrees", "stability", "restart_errors")
 
 
 def write_result(result: Result, path: str | os.PathLike[str], *, force: bool) -> None:
@@ -53,6 +53,7 @@ def read_result(path: str | os.PathLike[str]) -> Result:
             read_texts(file[name]) if name in file else None for name in ("row_names", "column_names")
         )
         parts = {name: read_matrix(file[name]) for name in _PARTS if name in file}
+        parts |= {name: weights[()] for name, weights in file.get("preparation", {}).items()}
         inner = parts["S"].shape if "S" in parts else (len(weights),) * 2
         if (W.shape, H.shape, len(weights)) != ((m, inner[0]), (inner[1], n), inner[0]):
             raise InputError(f"W and H do not fit a {m} x {n} matrix with k = {len(weights)}.")
@@ -84,6 +85,7 @@ def read_result(path: str | os.PathLike[str]) -> Result:
             versions=dict(file["versions"].attrs),
             description=read_texts(file["description"])[0],
             nnz=int(facts["nnz"]) if "nnz" in facts else None,
+            resumed_from=int(facts["resumed_from"]),
             run_id=facts["run_id"],
         )
 
@@ -123,13 +125,14 @@ def _store(file: h5py.File, result: Result) -> None:
         "ranks": result.ranks,
         "threads": result.threads,
         "grid": result.grid,
+        "resumed_from": result.resumed_from,
         "image_shape": result.image_shape,
     }
     file.attrs.update({name: value for name, value in facts.items() if value is not None})
     write_matrix(file, "W", result.factors[0])
     write_matrix(file, "H", result.factors[1])
     for name, part in result.parts.items():
-        write_matrix(file, name, part)
+        write_matrix(file if name in _PARTS else file.require_group("preparation"), name, part)
     file["weights"] = result.weights
     file["options"] = json.dumps(result.options)
     texts = {

@@ -6,10 +6,17 @@ from math import inf
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse, column_squares, scale_columns, transposed
+from mpinmf.arrays import (
+    Array,
+    DenseOrSparse,
+    Sparse,
+    column_squares,
+    largest_in_rows,
+    scale_columns,
+    transposed,
+)
 from mpinmf.global_method import dense_factors_fit, solve_globally
 from mpinmf.job import Job
-from mpinmf.kernels.csr import as_csr
 from mpinmf.kernels.residual import precise_squared_error
 from mpinmf.multifrontal.costs import dense_iteration
 from mpinmf.multifrontal.sparse_factors import SparseFactors
@@ -29,7 +36,9 @@ _FIRST_STEP_ALLOWANCE = 2
 def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
     """Run HALS from the job's start, with sparse factors for as long as that is faster. Communicates."""
     team, problem = job.team, job.problem
-    settings = job.settings._replace(solver="hals", max_iter=max_iter, tol=tol, moves=job.settings.accelerate)
+    settings = job.settings._replace(
+        solver="hals", max_iter=max_iter, tol=tol, moves=job.settings.accelerate, warm_up=False
+    )
     (m, n), k = problem.shape, job.options.k
     with phase("distribute"):
         matrix = _split_along(job, tree)
@@ -75,22 +84,16 @@ def _split_along(job: Job, tree: Tree) -> SplitMatrix:
     A = orders = None
     if job.start is not None:
         A = job.problem.piece
-        orders = alike_together(job.start[0], tree.row_node), alike_together(job.start[1], tree.column_node)
+        orders = _alike_together(job.start[0], tree.row_node), _alike_together(job.start[1], tree.column_node)
         if by_columns:
             A, orders = transposed(A), orders[::-1]
     matrix = split_rows(job.team, A, orders)
     return matrix.T if by_columns else matrix
 
 
-def alike_together(factor: DenseOrSparse, nodes: Array) -> Array:
+def _alike_together(factor: DenseOrSparse, nodes: Array) -> Array:
     """A factor's rows by tree node, and then by their largest component, as the sparse kernel likes them."""
-    indptr, indices, values = as_csr(csr_array(factor))
-    counts = np.diff(indptr)
-    filled = np.flatnonzero(counts)
-    largest = np.flatnonzero(values == np.repeat(np.maximum.reduceat(values, indptr[filled]), counts[filled]))
-    leading = np.zeros(len(nodes), np.int64)
-    leading[np.repeat(filled, counts[filled])[largest]] = indices[largest]
-    return np.argsort(nodes * factor.shape[1] + leading, kind="stable")
+    return np.lexsort((largest_in_rows(factor), nodes))
 
 
 def _finish(job: Job, matrix: SplitMatrix, factors: SparseFactors, run: Run) -> Solution:

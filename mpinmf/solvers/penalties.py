@@ -11,7 +11,7 @@ bounded by the parabola that touches it at the current value; that adds to the d
 and the objective still falls. The Gram matrices here may be dense or sparse.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,14 +44,16 @@ class Penalty:
     l1: float = 0.0
     l2: float = 0.0
     squared_l1: float = 0.0
+    counts: bool = False
+    """Makes this a penalty even with no weights, so that its factor is not held at unit norm."""
 
     def __bool__(self) -> bool:
-        return bool(self.l1 or self.l2 or self.squared_l1)
+        return bool(self.l1 or self.l2 or self.squared_l1 or self.counts)
 
     def rescaled(self, own_unit: float, other_unit: float) -> "Penalty":
         """The same penalty once this factor and the other have been divided by these units."""
         quadratic = (self.l2 / other_unit / other_unit, self.squared_l1 / other_unit / other_unit)
-        return Penalty(self.l1 / own_unit / other_unit / other_unit, *quadratic)
+        return Penalty(self.l1 / own_unit / other_unit / other_unit, *quadratic, self.counts)
 
 
 @dataclass(frozen=True)
@@ -61,22 +63,22 @@ class Penalties:
     own: Penalty = Penalty()
     other: Penalty = Penalty()
     fixed: int = 0
+    own_is_h: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.own or self.other)
 
     @property
     def swapped(self) -> "Penalties":
-        return Penalties(self.other, self.own, self.fixed)
+        return Penalties(self.other, self.own, self.fixed, not self.own_is_h)
 
     def rescaled(self, own_unit: float, other_unit: float) -> "Penalties":
         """The same penalties once the two factors have been divided by these units."""
         if self.own and self.other:
-            return Penalties(
-                self.own.rescaled(own_unit, other_unit), self.other.rescaled(other_unit, own_unit), self.fixed
-            )
-        unit = own_unit * other_unit
-        return Penalties(self.own.rescaled(unit, 1), self.other.rescaled(unit, 1), self.fixed)
+            own, other = self.own.rescaled(own_unit, other_unit), self.other.rescaled(other_unit, own_unit)
+        else:
+            own, other = (penalty.rescaled(own_unit * other_unit, 1) for penalty in (self.own, self.other))
+        return replace(self, own=own, other=other)
 
     def normalisers(self, own_norms: Array, other_norms: Array) -> tuple[Array, Array]:
         """What to multiply each component of the two factors by, to put a result in its standard form.
@@ -113,7 +115,8 @@ class Penalties:
     def _weights(self, other: Moments) -> Array:
         """What each of this factor's components is multiplied by before it is penalised."""
         weights = np.ones(len(other.sums)) if self.other else np.sqrt(other.gram.diagonal())
-        weights[: self.fixed] = 1
+        # A penalty on fixed rows of H would only add a constant, which could swamp the objective.
+        weights[: self.fixed] = not self.own_is_h
         return weights
 
     def _slopes(self, own: Moments, weights: Array) -> tuple[Array, Array]:

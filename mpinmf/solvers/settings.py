@@ -15,3 +15,5 @@ class Settings(NamedTuple):
     penalties: Penalties
     moves: bool = False
     """Whether live components may be moved to where they gain more."""
+    warm_up: bool = False
+    """Whether the start is first improved without the penalties."""

@@ -8,10 +8,13 @@ from mpinmf.arrays import Array, DenseOrSparse, column_squares
 from mpinmf.solvers.dense_factors import DenseFactors, vanishing
 from mpinmf.solvers.loop import HISTORY, iterate
 from mpinmf.solvers.matrix import CANCELLATION_LIMIT, Matrix
+from mpinmf.solvers.penalties import Penalties
 from mpinmf.solvers.rule import rule_named
 from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.watch import Watch
 from mpinmf.timing import phase
+
+_WARM_UP_ITERATIONS = 10
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,9 @@ def solve(
             W, H_t, rows, columns, nothing, squared_norm, squared_norm, True, np.empty(0, HISTORY)
         )
 
+    if settings.warm_up:
+        with phase("start", whole=True):
+            W, H_t = _warmed_up(matrix, W, H_t, settings)
     factors = DenseFactors(matrix, W, H_t, rule_named(settings.solver), settings.accelerate, penalties)
     run = iterate(factors, settings, watch, stage)
     with phase("finish"):
@@ -61,3 +67,12 @@ def solve(
             squared_error = matrix.squared_error(W, H_t)
     weights = norms[0] * norms[1]
     return Solution(W, H_t, rows, columns, weights, squared_norm, squared_error, run.converged, run.history)
+
+
+def _warmed_up(matrix: Matrix, W: Array, H_t: Array, settings: Settings) -> tuple[Array, Array]:
+    """The components of a start are spread so thin that an L1 penalty would empty them at once."""
+    factors = DenseFactors(
+        matrix, W, H_t, rule_named("hals"), True, Penalties(fixed=settings.penalties.fixed)
+    )
+    iterate(factors, settings._replace(max_iter=_WARM_UP_ITERATIONS, tol=0), Watch(), None)
+    return factors.best

@@ -151,5 +151,7 @@ def test_ranks_that_disagree_are_told_so(comm):
         factorize(DENSE, 3, comm=comm, seed=comm.rank)
     with pytest.raises(ValueError, match="pass distributed=True"):
         factorize(DENSE + comm.rank, 3, comm=comm)
+    with pytest.raises(ValueError, match="pass distributed=True"):
+        factorize(eye_array(9, 50, k=9 * comm.rank, format="csr"), 3, comm=comm)
     with pytest.raises(ValueError, match="must be alike"):
         factorize(DENSE[:, comm.rank :], 3, comm=comm, distributed=True)

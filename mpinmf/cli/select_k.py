@@ -1,0 +1,111 @@
+"""`mpinmf select-k`."""
+
+import csv
+import hashlib
+import io
+import re
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import mpinmf
+from mpinmf.cli.arguments import OPTIONS, add_input, add_options, given_options
+from mpinmf.cli.destination import add_output, input_stem
+from mpinmf.cli.facts import Facts
+from mpinmf.cli.progress import showing_progress
+from mpinmf.cli.summary import Line, table
+from mpinmf.errors import InputError
+from mpinmf.io.output import check_output, draft_of, unused_name
+from mpinmf.optional import require
+
+if TYPE_CHECKING:
+    from mpinmf.parallel.team import Team
+    from mpinmf.selection.evidence import Selection
+
+ABOUT = "compare a range of k by held-out error and stability"
+_NOT_TAKEN = ("k", "method", "model", "fixed_h", "weights", "labels", "clustering", "checkpoint_every")
+_NAMES = [
+    name
+    for name, option in OPTIONS.items()
+    if name not in _NOT_TAKEN and option.metadata["group"] not in ("variants", "multifrontal")
+]
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s INPUT -k RANGE [-o FILE] [options]"
+    parser.epilog = "--restarts is 3 unless given. The plot is written beside the table, as a .png."
+    add_input(parser)
+    parser.add_argument(
+        "-k", dest="ks", required=True, metavar="RANGE", help="2:20, 10:100:10 or 4,8,16; ends count"
+    )
+    parser.add_argument(
+        "--holdout", type=float, default=0.1, metavar="SHARE", help="what to hide (default: 0.1)"
+    )
+    add_output(parser, "select-k", ".csv")
+    add_options(parser, _NAMES, with_defaults=False)
+
+
+def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+    """Communicates."""
+    ks, keywords = _parse_range(arguments.ks), given_options(arguments)
+    paths = team.on_root(lambda: _outputs(arguments))
+    # Unless the user names one, the checkpoint is named by the search, so that the same command finds it.
+    search = hashlib.sha256(repr((arguments.input, arguments.holdout, sorted(keywords.items()))).encode())
+    own = team.broadcast(
+        paths and paths[0].with_name(f"{input_stem(arguments.input)}-{search.hexdigest()[:8]}.resume")
+    )
+    with showing_progress(team.is_root and not arguments.quiet) as callback:
+        keywords = {"checkpoint": own, "holdout": arguments.holdout, "callback": callback} | keywords
+        selection = mpinmf.select_k(arguments.input, ks, comm=comm, **keywords)
+    team.on_root(lambda: _write(selection, paths[0], paths[1], own) if paths else None)
+    if paths is None:
+        return None
+    facts = {"table": selection.table, "recommended": selection.recommended, "advice": selection.advice}
+    return {"input": arguments.input, **facts, "plot": str(paths[1]), "output": str(paths[0])}
+
+
+def describe(facts: Facts) -> Iterator[Line]:
+    yield "input", facts["input"]
+    heads = [name.replace("_", " ") for name in facts["table"][0]]
+    yield from table(
+        "evidence", [heads, *([f"{value:.5g}" for value in row.values()] for row in facts["table"])]
+    )
+    yield "recommended", f"k = {facts['recommended']}: {facts['advice']}"
+    yield "plot", facts["plot"]
+
+
+def _parse_range(text: str) -> list[int]:
+    ks: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,6})(?::(\d{1,6})(?::([1-9]\d*))?)?\s*", part)
+        if not match:
+            raise InputError(f"-k must be a range such as 2:20, 10:100:10 or 4,8,16, not {text!r}.")
+        ks += range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))
+    return ks
+
+
+def _outputs(arguments: Namespace) -> tuple[Path, Path]:
+    """The table's and the plot's, both checked before any work."""
+    require("matplotlib", "the plot of select-k")
+    named = arguments.output is not None
+    path = (
+        Path(arguments.output) if named else unused_name(Path(f"{input_stem(arguments.input)}-select-k.csv"))
+    )
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"{path}: select-k writes a table, so name a .csv file.")
+    paths = path, path.with_suffix(".png") if named else unused_name(path.with_suffix(".png"))
+    for output in paths:
+        check_output(output, force=named and arguments.force, inputs=[Path(arguments.input)])
+    return paths
+
+
+def _write(selection: "Selection", table_path: Path, plot_path: Path, checkpoint: Path) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(selection.table[0]))
+    writer.writeheader()
+    writer.writerows(selection.table)
+    with draft_of(table_path) as table_file, draft_of(plot_path) as plot_file:
+        table_file.write(text.getvalue().encode())
+        selection.plot().savefig(plot_file, format="png", dpi=150)
+    checkpoint.unlink(missing_ok=True)

@@ -1,0 +1,95 @@
+"""One factorization or transform, from the caller's data to a `Result`."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from mpinmf.assembly import assemble
+from mpinmf.errors import InputError
+from mpinmf.global_method import grid_for, solve_globally
+from mpinmf.job import Job, make_job
+from mpinmf.multifrontal.choice import choose_method
+from mpinmf.multifrontal.method import solve_multifrontal
+from mpinmf.options import Options
+from mpinmf.parallel.team import Team
+from mpinmf.problem import load_problem
+from mpinmf.projection import project_rows
+from mpinmf.result import Result
+from mpinmf.solvers.solve import Solution
+from mpinmf.solvers.watch import Callback, Watch
+from mpinmf.timing import phase
+
+
+class Call(NamedTuple):
+    """The arguments of `factorize`, checked, and the threads that this rank has."""
+
+    data: Any
+    options: Options
+    threads: int
+    distributed: bool = False
+    gather: str = "root"
+    callback: Callback | None = None
+
+
+def fit_once(team: Team, call: Call) -> Result:
+    """Communicates."""
+    job = _job(team, call)
+    bounds, labels, grid = job.problem.bounds, job.problem.about.labels, grid_for(job)
+    method, reason = choose_method(job)
+    facts: dict[str, Any] = {"method": method, "reason": reason, "threads": call.threads}
+    if method == "multifrontal":
+        solution, facts["tree"] = solve_multifrontal(job)
+    else:
+        # A loss of its own needs whole rows, whatever the grid.
+        solution, facts["grid"] = _solve_on_grid(job), (team.size, 1) if _has_own_loss(job.options) else grid
+    return _scored(job, assemble(job, solution, call.gather, bounds, **facts), labels)
+
+
+def transform_once(team: Team, call: Call, model: Result | None) -> Result:
+    """`model` is the root's. Communicates."""
+    job = _job(team, call, model)
+    bounds, labels = job.problem.bounds, job.problem.about.labels
+    if _has_own_loss(job.options):
+        from mpinmf.losses.method import project_with_loss
+
+        solution = project_with_loss(job, model)
+    else:
+        solution = project_rows(job, model)
+    result = assemble(job, solution, call.gather, bounds, method="transform", reason="", threads=call.threads)
+    return _scored(job, result, labels)
+
+
+def _job(team: Team, call: Call, model: Result | None = None) -> Job:
+    problem = load_problem(team, call.data, call.options, call.distributed, model)
+    if call.gather == "none" and team.size > 1 and team.broadcast(problem.about.labels is not None):
+        raise InputError('scoring labels needs all of W, so it cannot go with gather="none".')
+    watch = Watch(call.callback, call.options.time_limit)
+    watch.active = team.any(watch.active)
+    return make_job(team, team.on_this_node(), problem, call.options, watch)
+
+
+def _has_own_loss(options: Options) -> bool:
+    return options.loss != "frobenius" or options.is_weighted
+
+
+def _solve_on_grid(job: Job) -> Solution:
+    if job.options.model != "nmf":
+        from mpinmf.models.method import solve_model
+
+        return solve_model(job)
+    if _has_own_loss(job.options):
+        from mpinmf.losses.method import solve_with_loss
+
+        return solve_with_loss(job)
+    return solve_globally(job)
+
+
+def _scored(job: Job, result: Result, labels: Any) -> Result:
+    """With how well its clusters agree with the root's `labels`, if there are any."""
+    if not job.team.broadcast(labels is not None):
+        return result
+    from mpinmf.analysis.scores import score_labels
+
+    how: dict[str, Any] = {"clustering": job.options.clustering, "seed": job.options.seed}
+    with phase("score"):
+        scores = job.team.broadcast(job.team.on_root(lambda: score_labels(result, labels, **how)))
+    return replace(result, figures=result.figures | scores)

@@ -1,0 +1,1 @@
+"""Evidence for choosing k."""

@@ -1,0 +1,73 @@
+"""What `select_k` finds, and the k that it points to."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLUMNS = ("k", "held_out_error", "held_out_spread", "training_error", "stability")
+# Squared errors that are this close, relatively or as shares of ||A||^2, count as equal.
+_CLOSE, _EXACT = 1e-3, 1e-5
+
+
+@dataclass
+class Selection:
+    """For each k that has been tried, the relative errors of every start, and the components' stability."""
+
+    held_out: dict[int, list[float]] = field(default_factory=dict)
+    training: dict[int, list[float]] = field(default_factory=dict)
+    stability: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each k: the median errors over the starts, and the held-out error's half range."""
+        rows = (
+            (k, np.median(errors), np.ptp(errors) / 2, np.median(self.training[k]), self.stability[k])
+            for k, errors in sorted(self.held_out.items())
+        )
+        return [dict(zip(COLUMNS, (k, *map(float, rest)), strict=True)) for k, *rest in rows]
+
+    @property
+    def recommended(self) -> int:
+        """The smallest k that predicts held-out entries as well as the best one does.
+
+        Every k is tried on the same held-out sets, so it is compared with the best set by set.
+        """
+        squared = {k: np.square(errors) for k, errors in sorted(self.held_out.items())}
+        best = min(squared.values(), key=np.median)
+        slack = _CLOSE * min(np.median(best), abs(1 - np.median(best))) + _EXACT
+        return next(k for k, errors in squared.items() if np.median(errors - best) <= slack)
+
+    @property
+    def advice(self) -> str:
+        k, tried = self.recommended, sorted(self.held_out)
+        if len(tried) > 1 and k == tried[-1]:
+            return "the held-out error is still falling at the largest k tried; try larger ones"
+        return "no larger k predicts held-out entries better"
+
+    def plot(self) -> "Figure":
+        """The errors and the stability against k."""
+        from mpinmf.analysis.canvas import BLUE, GREY, HALF, ORANGE, new_axes, new_figure, whole_ticks
+
+        ks, held_out, spread, training, stability = np.array([list(row.values()) for row in self.table]).T
+        figure = new_figure(2 * HALF, 3.4)
+        errors = new_axes(figure, 1, 2, 1, xlabel="k", ylabel="relative error")
+        errors.errorbar(ks, held_out, spread, fmt=".-", color=BLUE, label="held out")
+        errors.plot(ks, training, ".-", color=GREY, label="training")
+        # An overfitted model's held-out error can be large enough to flatten the rest.
+        top = min((held_out + spread).max(), 2 * max(held_out[0], training.max()))
+        errors.set_ylim(
+            max(0.0, training.min() - 0.05 * (top - training.min())), top + 0.05 * (top - training.min())
+        )
+        agreement = new_axes(figure, 1, 2, 2, xlabel="k", ylabel="stability", ylim=(0, 1.05))
+        agreement.plot(ks, stability, ".-", color=BLUE)
+        for axes in (errors, agreement):
+            axes.axvline(
+                self.recommended, color=ORANGE, linestyle=":", label=f"recommended: {self.recommended}"
+            )
+            whole_ticks(axes.xaxis)
+        errors.legend(frameon=False)
+        return figure

@@ -1,0 +1,67 @@
+"""Names, labels and preparations, from the input through a result file to new rows."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from references import planted
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from mpinmf import factorize, load, transform
+from mpinmf.cli.main import main
+
+COUNTS = np.random.default_rng(0).poisson(2 * planted(40, 12, 3)[0])
+TABLE = pd.DataFrame(COUNTS, [f"cell {i}" for i in range(40)], [f"gene {j}" for j in range(12)])
+
+
+@pytest.mark.parametrize("form", [csr_array, np.asarray])
+def test_a_preparation_is_the_same_as_prepared_input_and_is_applied_again(form, tmp_path):
+    tfidf = TfidfTransformer().fit(np.log1p(COUNTS))
+    result = factorize(form(COUNTS), 3, prepare="log1p,tfidf")
+    expected = factorize(form(tfidf.transform(np.log1p(COUNTS)).toarray()), 3)
+    np.testing.assert_allclose(result.H, expected.H, atol=1e-9)
+    result.save(tmp_path / "result.h5")
+    new = transform(tmp_path / "result.h5", form(COUNTS[:4])).W
+    np.testing.assert_allclose(new, transform(expected, tfidf.transform(np.log1p(COUNTS[:4]))).W, atol=1e-8)
+
+
+def test_transform_matches_columns_by_name():
+    result = factorize(TABLE, 3, prepare=["unit-columns"])
+    shuffled = transform(result, TABLE.iloc[:5, ::-1].assign(other=1))
+    np.testing.assert_allclose(shuffled.W, transform(result, TABLE.iloc[:5]).W)
+    assert (shuffled.row_names, shuffled.column_names) == (list(TABLE.index[:5]), list(TABLE.columns))
+    assert "matched" in shuffled.notes[0]
+
+
+def test_the_command_line_transposes_and_scores(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    groups = np.arange(40) % 3
+    (TABLE + 30 * (groups[:, None] == np.arange(12) % 3)).T.to_csv("genes.csv")
+    (tmp_path / "kinds.txt").write_text("".join(f"kind {group}\n" for group in groups))
+    fit = [
+        "fit",
+        "genes.csv",
+        "-k",
+        "3",
+        "--transpose",
+        "--labels",
+        "kinds.txt",
+        "--json",
+        "--force",
+        "-o",
+        "r.h5",
+    ]
+    for clustering in ("largest", "kmeans"):
+        assert main([*fit, "--clustering", clustering]) == 0
+        assert json.loads(capsys.readouterr().out)["figures"] == pytest.approx(
+            {"accuracy": 1, "nmi": 1, "purity": 1}
+        )
+    assert load("r.h5").row_names == list(TABLE.index)
+    assert main(["transform", "r.h5", "genes.csv", "--transpose", "-o", "new.h5", "--quiet"]) == 0
+    np.testing.assert_allclose(load("new.h5").W, load("r.h5").W, atol=0.5)
+
+
+def test_a_cube_keeps_its_image_shape():
+    assert factorize(COUNTS.reshape(5, 8, 12), 2).image_shape == (5, 8)
