@@ -130,7 +130,7 @@ def test_the_layout_of_version_1(path):
     with h5py.File(path) as file:
         attributes = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
         assert len(attributes.pop("run_id")) == 32
-        assert attributes.pop("resumed_from") == 0
+        assert attributes.pop("resumed_from") == 1
         assert attributes == {
             "format": "mpinmf result",
             "format_version": 1,
