@@ -1,6 +1,7 @@
 """Finding out whether an MPI launcher started this process, without loading MPI when none did."""
 
 import os
+import re
 from typing import Any
 
 from mpinmf.errors import InputError
@@ -23,6 +24,18 @@ def announced_rank() -> int:
     """This process's number according to its launcher, or 0."""
     names = [rank for size, rank in _LAUNCHERS if size in os.environ] + list(_RANK_ONLY)
     return next((int(os.environ[name]) for name in names if name in os.environ), 0)
+
+
+def announced_on_node() -> int:
+    """How many processes the launcher says it started on this node, or 1."""
+    for name in ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"):
+        if os.environ.get(name, "").isdigit():
+            return int(os.environ[name])
+    # Slurm writes 6, 6, 6, 5 as "6(x3),5".
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    counts = [int(count) for count, nodes in runs for _ in range(int(nodes or 1))]
+    node = int(os.environ.get("SLURM_NODEID", "0"))
+    return counts[node] if node < len(counts) else 1
 
 
 def launched_world() -> Any:

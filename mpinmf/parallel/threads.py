@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from mpinmf.cgroup import cpu_quota
 from mpinmf.kernels.jit import kernel_threads
+from mpinmf.parallel.launch import announced_on_node
 from mpinmf.parallel.team import Team
 
 
@@ -38,14 +39,23 @@ def share_of_cores(own: set[int], on_node: list[set[int]], quota: float, launche
     return max(1, int(min(share, quota / ranks) + 1e-9))
 
 
+def _quota() -> float:
+    """The cores granted on this node. Not every site's Slurm enforces that by binding or control groups."""
+    return min([cpu_quota(), *_from_environment("SLURM_CPUS_ON_NODE")])
+
+
 def choose_threads(node: Team, requested: int | None) -> int:
     """`requested`, or else OMP_NUM_THREADS, but no more than this rank's share. Communicates."""
-    own = _own_cores()
-    launched = max(_from_environment("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"), default=1)
-    limits = [share_of_cores(own, node.allgather(own), cpu_quota(), launched)]
-    limits += _from_environment("SLURM_CPUS_PER_TASK") if node.size > 1 else []
+    own, launched = _own_cores(), announced_on_node()
+    limits = [share_of_cores(own, node.allgather(own), _quota(), launched)]
+    limits += _from_environment("SLURM_CPUS_PER_TASK") if max(node.size, launched) > 1 else []
     limits += [requested] if requested else _from_environment("OMP_NUM_THREADS")
     return min(limits)
+
+
+def cores_on(node: Team) -> float:
+    """How many cores the ranks of this node have between them. Communicates."""
+    return min(len(set().union(*node.allgather(_own_cores()))), _quota())
 
 
 @cache
