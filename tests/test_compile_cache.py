@@ -10,9 +10,10 @@ import mpinmf
 
 PROGRAM = """
 import numpy as np
-from mpinmf.kernels.sparse_rows import transpose
-print(transpose((np.array([0, 1]), np.array([1], np.int32), np.array([5.0])), 2)[2][0])
-print(len(transpose.stats.cache_misses))
+from mpinmf.kernels.transpose import _to_places
+offsets = np.empty(3, np.int64)
+_to_places(np.array([[2, 3]]), offsets)
+print(offsets[-1], len(_to_places.stats.cache_misses))
 """
 
 

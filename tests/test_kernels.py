@@ -19,7 +19,8 @@ from mpinmf.kernels.moments import gram, inner, sum_and_squares
 from mpinmf.kernels.product import sparse_product
 from mpinmf.kernels.residual import precise_squared_error
 from mpinmf.kernels.sparse_hals import SparseFactor, update_sparse
-from mpinmf.kernels.sparse_rows import multiply, transpose
+from mpinmf.kernels.sparse_rows import multiply
+from mpinmf.kernels.transpose import transpose
 
 seeds = st.integers(0, 2**32 - 1)
 dtypes = st.sampled_from([np.float64, np.float32])
@@ -91,7 +92,12 @@ def test_threads_change_no_digit():
         with kernel_threads(threads):
             sparse_product(*as_csr(A), other, cross)
             hals_sweeps(factor, gram(other), cross, 2)
-            return factor, gram(factor), inner(factor, cross), *multiply(as_csr(A), as_csr(A.T), 3000)
+            return (
+                factor,
+                gram(factor),
+                inner(factor, cross),
+                *multiply(as_csr(A), transpose(as_csr(A), 2000), 3000),
+            )
 
     for alone, together in zip(half_step(1), half_step(2), strict=True):
         np.testing.assert_array_equal(alone, together)

@@ -30,6 +30,10 @@ def kernel_threads(count: int) -> Iterator[int]:
         _threads.reset(token)
 
 
+def thread_count() -> int:
+    return _threads.get()
+
+
 def helper(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that only other compiled code calls, and that allocates nothing."""
     return numba.njit(

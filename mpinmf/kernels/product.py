@@ -94,17 +94,15 @@ def sparse_product(indptr: Array, indices: Array, data: Array, dense: Array, out
     n, k = dense.shape
     work = 2 * (len(data) + len(out))
     panels = -(-k * out.itemsize // _PANEL_BYTES)
-    if panels == 1:
-        _multiply_panel(work * k, indptr, indices, data, dense, 0, out, 0, k)
-        return
-    line = CACHE_LINE // out.itemsize
-    lines = -(-k // line)
+    # Panels are whole cache lines, or whole vectors if there is only one.
+    step = (CACHE_LINE if panels > 1 else VECTOR_BYTES) // out.itemsize
+    steps = -(-k // step)
     # The product is bound by cache bandwidth, and a copied panel is compact and aligned.
-    copied = len(data) > _READS_THAT_REPAY_A_COPY * n
-    panel = aligned_empty((n, line * -(-lines // panels)), out.dtype) if copied else dense
+    copied = (panels > 1 or k % step > 0) and len(data) > _READS_THAT_REPAY_A_COPY * n
+    panel = aligned_empty((n, step * -(-steps // panels)), out.dtype) if copied else dense
     for index in range(panels):
-        left = line * (lines * index // panels)
-        width = min(line * (lines * (index + 1) // panels), k) - left
+        left = step * (steps * index // panels)
+        width = min(step * (steps * (index + 1) // panels), k) - left
         if copied:
             _copy_panel(4 * n * width, dense, left, width, panel)
         _multiply_panel(work * width, indptr, indices, data, panel, 0 if copied else left, out, left, width)

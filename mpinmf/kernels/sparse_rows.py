@@ -146,22 +146,3 @@ def multiply(left: Csr, right: Csr, k: int) -> Csr:
         lambda *out: _multiply(work, *left, *right, k, bounds, *out), bounds, room, 1
     )
     return indptr, indices, values[0]
-
-
-@kernel
-def transpose(matrix: Csr, columns: int) -> Csr:
-    """The transpose of a matrix with that many columns, without any stored zeros."""
-    indptr, indices, data = matrix
-    offsets = np.zeros(columns + 2, np.int64)
-    for entry in range(indptr[-1]):
-        offsets[indices[entry] + 2] += data[entry] != 0
-    for j in range(2, columns + 2):
-        offsets[j] += offsets[j - 1]
-    rows, values = np.empty(offsets[-1], np.int32), np.empty(offsets[-1])
-    for row in range(len(indptr) - 1):
-        for entry in range(indptr[row], indptr[row + 1]):
-            if data[entry] != 0:
-                place = offsets[indices[entry] + 1]
-                rows[place], values[place] = row, data[entry]
-                offsets[indices[entry] + 1] = place + 1
-    return offsets[:-1], rows, values

@@ -14,7 +14,8 @@ from scipy.sparse import coo_array, csr_array, hstack
 
 from mpinmf.arrays import Array, Sparse, row_squares
 from mpinmf.kernels.csr import Csr, as_csr, as_scipy, stack, take_rows
-from mpinmf.kernels.sparse_rows import multiply, transpose
+from mpinmf.kernels.sparse_rows import multiply
+from mpinmf.kernels.transpose import transpose
 from mpinmf.parallel.team import Team
 from mpinmf.timing import phase
 

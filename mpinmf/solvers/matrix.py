@@ -8,10 +8,11 @@ from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, row_squares
 from mpinmf.kernels.buffers import aligned_empty
-from mpinmf.kernels.csr import as_csr
+from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.kernels.dense_product import dense_product
 from mpinmf.kernels.moments import gram, inner, sum_and_squares
 from mpinmf.kernels.product import sparse_product
+from mpinmf.kernels.transpose import transpose
 from mpinmf.timing import phase
 
 # Below this share of ||A||^2, an error found by expanding the square has fewer than 9 good digits.
@@ -131,7 +132,7 @@ class SparseMatrix(Matrix):
     @cached_property
     def T(self) -> Matrix:
         with phase("transpose"):
-            return SparseMatrix(self._array.T.tocsr())
+            return SparseMatrix(as_scipy(transpose(self._csr, self.shape[1]), self.shape[0]))
 
     def matmul(self, factor: Array, out: Array) -> None:
         with phase("product"):
