@@ -1,0 +1,6 @@
+"""scikit-learn estimators: thin fronts over `factorize` and `transform`."""
+
+from mpinmf.estimators.nmf import NMF
+from mpinmf.estimators.variants import ConvexNMF, KernelNMF, OrthogonalNMF, SemiNMF, SymmetricNMF, TriNMF
+
+__all__ = ["NMF", "ConvexNMF", "KernelNMF", "OrthogonalNMF", "SemiNMF", "SymmetricNMF", "TriNMF"]

@@ -1,0 +1,178 @@
+"""The estimator that stands in for scikit-learn's NMF."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.utils.validation import check_is_fitted
+
+from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.errors import InputError
+from mpinmf.estimators.base import Reconstructor, checked_number, chosen
+from mpinmf.estimators.samples import Samples, on_each_rank
+from mpinmf.offers import SOLVERS
+from mpinmf.validation import prepare_option
+
+_STARTS = {None: "auto", "random": "random", "custom": "auto"} | dict.fromkeys(
+    ("nndsvd", "nndsvda", "nndsvdar"), "nndsvd"
+)
+# "cd" is the loss's own coordinate descent, which is its default solver.
+_SOLVERS = {"cd": None} | {name: name for name in SOLVERS}
+_LOSSES = {"frobenius": "frobenius", 2: "frobenius", "kullback-leibler": "kl", "kl": "kl", 1: "kl"}
+# scikit-learn's tol bounds a gradient, and ours an iteration's gain, which is of second order in it.
+_GAIN_PER_TOL = 0.1
+_PENALTIES = ("l1_w", "l1_h", "l2_w", "l2_h")
+# The error that a run reports as it goes is the root of a difference, so it has half the digits.
+_LEAST_LEGIBLE_ERROR = 5e-7
+
+
+class NMF(Reconstructor):
+    """X ≈ W H with W, H >= 0, with the parameters and objective of `sklearn.decomposition.NMF`.
+
+    For m samples and n features, and r = `l1_ratio`, the objective is half the squared error, or the
+    divergence, plus
+
+        n alpha_W (r sum(W) + (1 - r) ||W||^2 / 2)  +  m alpha_H (r sum(H) + (1 - r) ||H||^2 / 2).
+
+    Parameters
+    ----------
+    n_components : int, "auto" or None
+        None is n. "auto" is the size of a custom start, or else n.
+    init : None, "random", "nndsvd", "nndsvda", "nndsvdar" or "custom"
+        "custom" starts from the W and H given to `fit`. The other names but "random" are one NNDSVD.
+    solver : "cd", "mu", or another solver of `factorize`
+        "cd" is the fastest. Under KL, where scikit-learn demands "mu", both run the same Newton descent.
+    beta_loss : "frobenius" or 2, "kullback-leibler" or 1
+    tol, max_iter : float, int
+        A fit ends when iterations gain less than `tol` / 10 of the objective each, when the relative
+        error is below that, or after `max_iter`.
+    random_state : None, int or RandomState
+    alpha_W, alpha_H, l1_ratio : float
+        As above. `alpha_H` may be "same".
+    verbose : int
+        Print a line for each iteration.
+    shuffle : bool
+        Has no effect: the solvers keep the components in order.
+    method : "auto", "global" or "multifrontal"
+    missing : None, "nan" or "unstored"
+        The entries to leave out of the fit.
+    sparse_output : bool
+        Return W as a CSR array.
+    threads, comm, distributed
+        As in `factorize`. With `distributed`, each rank gets W and labels for its own rows.
+
+    Attributes
+    ----------
+    components_ : ndarray, n_components x n
+    reconstruction_err_ : float
+        ||X - W H||, or the square root of twice the divergence.
+    n_components_, n_iter_, n_features_in_, feature_names_in_, labels_
+    result_ : Result
+        All that `factorize` returned.
+    """
+
+    _model = "nmf"
+    _passed_on = ("method", "missing")
+
+    init: str | None
+    solver: str
+    beta_loss: str | float
+    alpha_W: float
+    alpha_H: float | str
+    l1_ratio: float
+    missing: str | None
+
+    def __init__(
+        self,
+        n_components: int | str | None = "auto",
+        *,
+        init: str | None = None,
+        solver: str = "cd",
+        beta_loss: str | float = "frobenius",
+        tol: float = 1e-4,
+        max_iter: int = 200,
+        random_state: Any = None,
+        alpha_W: float = 0.0,
+        alpha_H: float | str = "same",
+        l1_ratio: float = 0.0,
+        verbose: int = 0,
+        shuffle: bool = False,
+        method: str = "auto",
+        missing: str | None = None,
+        sparse_output: bool = False,
+        threads: int | None = None,
+        comm: Any = None,
+        distributed: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
+        """Factorize X. W and H are the start under init="custom"; they are rank 0's, and stay unchanged."""
+        self._fit_from(X, W, H)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> DenseOrSparse:
+        """`fit`, and then the W that `transform` gives, which `reconstruction_err_` then describes."""
+        # The solver's own W is only as close to that as the fit is to convergence.
+        W, projected = self._project(self._fit_from(X, W, H))
+        self.reconstruction_err_ = self._error_of(projected)
+        return W
+
+    @property
+    def components_(self) -> Array:
+        """H, made dense on first use. Assign to it to transform with other components."""
+        return super().components_
+
+    @components_.setter
+    def components_(self, components: Any) -> None:
+        check_is_fitted(self)
+        fitted = self.result_
+        H = prepare_option(components, "components_", fitted.options["dtype"])
+        k, n = H.shape
+        if n != fitted.shape[1]:
+            raise InputError(f"components_ must have {fitted.shape[1]} columns, not {n}.")
+        W, options = csr_array((fitted.shape[0], k)), fitted.options | {"k": k}
+        self._basis = replace(fitted, factors=(W, H), weights=np.zeros(k), options=options)
+
+    def _fit_from(self, X: Any, W: Any, H: Any) -> Samples:
+        if not (isinstance(self.init, str) and self.init == "custom"):
+            if W is not None or H is not None:
+                warnings.warn('W and H are ignored, since init is not "custom".', RuntimeWarning, 3)
+            return self._fit(X)
+        shape = on_each_rank(self.comm, lambda: None if W is None or H is None else np.shape(H))[1][0]
+        if shape is None or len(shape) != 2:
+            raise InputError('init="custom" needs two matrices: fit(X, W=..., H=...).')
+        return self._fit(X, init=(W, H), **({"k": shape[0]} if self.n_components == "auto" else {}))
+
+    def _options(self, shape: tuple[int, int]) -> dict[str, Any]:
+        m, n = shape
+        alpha_w, share = checked_number("alpha_W", self.alpha_W), checked_number("l1_ratio", self.l1_ratio, 1)
+        alpha_h = alpha_w if self.alpha_H == "same" else checked_number("alpha_H", self.alpha_H)
+        loss, solver = chosen("beta_loss", self.beta_loss, _LOSSES), chosen("solver", self.solver, _SOLVERS)
+        return super()._options(shape) | {
+            "k": n if self.n_components in ("auto", None) else self.n_components,
+            "init": chosen("init", self.init, _STARTS),
+            # scikit-learn demands "mu" with KL, so there it is no choice. The default ends sooner and lower.
+            "solver": None if (loss, solver) == ("kl", "mu") else solver,
+            "loss": loss,
+            "tol": _GAIN_PER_TOL * checked_number("tol", self.tol),
+            "l1_w": n * alpha_w * share,
+            "l1_h": m * alpha_h * share,
+            "l2_w": n * alpha_w * (1 - share),
+            "l2_h": m * alpha_h * (1 - share),
+            "unit_norm": False,
+        }
+
+    def _exact_enough(self, samples: Samples, options: dict[str, Any]) -> float:
+        # On exact data every iteration gains a like share, down to rounding, while the gradient that
+        # scikit-learn watches vanishes with the error.
+        is_plain = options["loss"] == "frobenius" and not any(options[name] for name in _PENALTIES)
+        is_legible = not samples.is_float32 and options["tol"] >= _LEAST_LEGIBLE_ERROR
+        return options["tol"] if is_plain and is_legible else 0.0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing is not None
+        return tags
