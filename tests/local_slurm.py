@@ -107,12 +107,15 @@ def _free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-def _kill_all_under(configuration):
-    """Job steps detach from the daemons, so what belongs to this Slurm is known by its environment."""
+def _kill_all_under(folder):
+    """Job steps detach from the daemons. Tasks are known by their environment, and steps by their sockets."""
     members = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.environ().get("SLURM_CONF") == configuration:
+            paths = [process.environ().get("SLURM_CONF", "")]
+            if process.name() == "slurmstepd":
+                paths += [connection.laddr for connection in process.net_connections("unix")]
+            if any(Path(path).is_relative_to(folder) for path in paths):
                 process.kill()
                 members.append(process)
     psutil.wait_procs(members, timeout=5)
@@ -140,7 +143,7 @@ def running_slurm():
                 daemon = stack.enter_context(subprocess.Popen(words, env=slurm.environment, **streams))
             stack.callback(daemon.kill)
 
-        stack.callback(_kill_all_under, slurm.environment["SLURM_CONF"])
+        stack.callback(_kill_all_under, folder)
         files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
         start("munge", "munged", "-F", *(f"--{flag}={folder}/munge.{end}" for flag, end in files.items()))
         slurm.wait_for((folder / "munge.socket").exists)

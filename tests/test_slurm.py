@@ -135,6 +135,7 @@ def submit_long_run(slurm, iterations, **settings):
 
 def test_a_long_run_requeues_at_the_time_limit_but_not_when_cancelled(slurm):
     def iterations():
+        assert slurm.field(job, "JobState") in ("PENDING", "RUNNING"), log_of(job)
         return [int(number) for number in re.findall(r"global (\d+)/", log_of(job))]
 
     job = submit_long_run(slurm, 10**9)
@@ -147,7 +148,8 @@ def test_a_long_run_requeues_at_the_time_limit_but_not_when_cancelled(slurm):
     before = iterations()
     assert Path("long-run.checkpoint").exists()
 
-    slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    # A requeued job waits two minutes, and a node refuses one that comes back within the same second.
+    slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now+3")
     slurm.wait_for(lambda: len(iterations()) > len(before))
     assert iterations()[len(before)] > before[-1]
 
