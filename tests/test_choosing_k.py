@@ -72,6 +72,13 @@ def test_the_planted_k_is_found(k, seed):
     assert (np.diff([row["training_error"] for row in selection.table]) < 0).all()
 
 
+@pytest.mark.parametrize("noise", ["normal", "uniform"])
+def test_the_positive_mean_of_noise_is_not_taken_for_a_component(noise):
+    A = planted(120, 80, 4)[0]
+    A = np.maximum(0, A + 0.3 * A.std() * getattr(np.random.default_rng(0), noise)(size=A.shape))
+    assert select_k(A, range(3, 8)).recommended == 4
+
+
 def test_it_is_found_in_sparse_counts_and_beside_missing_values():
     rng = np.random.default_rng(0)
     means = block_diag([csr_array(np.outer(rng.random(60) + 0.5, rng.random(40) + 0.5)) for _ in range(4)])

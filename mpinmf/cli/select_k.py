@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mpinmf.selection.evidence import Selection
 
 ABOUT = "compare a range of k by held-out error and stability"
-_NOT_TAKEN = ("k", "method", "model", "fixed_h", "weights", "labels", "clustering", "checkpoint_every")
+_NOT_TAKEN = ("k", "method", "model", "fixed_h", "weights", "clustering", "checkpoint_every")
 _NAMES = [
     name
     for name, option in OPTIONS.items()

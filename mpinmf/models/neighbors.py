@@ -77,6 +77,8 @@ def _nearest(points: DenseOrSparse, count: int, rank: int, ranks: int) -> Array:
     samples = Samples(points, centred=True)
     for first in np.array_split(np.arange(0, m, samples.block_rows), ranks)[rank]:
         distances = samples.squared_distances(points[first : first + samples.block_rows])
+        # The earlier of two equally distant points wins, where otherwise rounding would decide.
+        distances *= np.linspace(1, 1 + 1e-7, m)
         np.fill_diagonal(distances[:, first:], np.inf)
         found.append(np.argpartition(distances, count - 1, axis=1)[:, :count].copy())
     return np.concatenate(found)

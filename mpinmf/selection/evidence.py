@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 COLUMNS = ("k", "held_out_error", "held_out_spread", "training_error", "stability")
 # Squared errors that are this close, relatively or as shares of ||A||^2, count as equal.
 _CLOSE, _EXACT = 1e-3, 1e-5
+# Noise in non-negative data has a positive mean, which one more component can always take up a little.
+# So it is enough that all that is still to gain is small beside both the last step and the error.
+_OF_LAST_STEP, _OF_ERROR = 0.15, 0.5
 
 
 @dataclass
@@ -32,21 +35,30 @@ class Selection:
 
     @property
     def recommended(self) -> int:
-        """The smallest k that predicts held-out entries as well as the best one does.
+        """The smallest k that predicts held-out entries nearly as well as the best one does.
 
         Every k is tried on the same held-out sets, so it is compared with the best set by set.
         """
         squared = {k: np.square(errors) for k, errors in sorted(self.held_out.items())}
         best = min(squared.values(), key=np.median)
         slack = _CLOSE * min(np.median(best), abs(1 - np.median(best))) + _EXACT
-        return next(k for k, errors in squared.items() if np.median(errors - best) <= slack)
+        before = None
+        for k, errors in squared.items():
+            to_come = np.median(errors - best)
+            past_the_elbow = before is not None and to_come <= min(
+                _OF_LAST_STEP * np.median(before - errors), _OF_ERROR * np.median(errors)
+            )
+            if to_come <= slack or past_the_elbow:
+                break
+            before = errors
+        return k
 
     @property
     def advice(self) -> str:
         k, tried = self.recommended, sorted(self.held_out)
         if len(tried) > 1 and k == tried[-1]:
             return "the held-out error is still falling at the largest k tried; try larger ones"
-        return "no larger k predicts held-out entries better"
+        return "no larger k predicts held-out entries much better"
 
     def plot(self) -> "Figure":
         """The errors and the stability against k."""

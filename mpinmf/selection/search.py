@@ -25,7 +25,7 @@ from mpinmf.selection.holdout import hide
 from mpinmf.solvers.watch import Progress
 from mpinmf.validation import prepare
 
-_NOT_OFFERED = ("weights", "fixed_h", "labels")
+_NOT_OFFERED = ("weights", "fixed_h")
 
 
 def search(team: Team, call: Call, ks: list[int], share: float) -> Selection:
