@@ -10,8 +10,8 @@ from scipy.sparse import issparse
 
 from mpinmf.arrays import DenseOrSparse, as_dense, scale_columns, transposed
 from mpinmf.errors import InputError
-from mpinmf.memory import require_memory
 from mpinmf.options import NAMED_STARTS, Options
+from mpinmf.parallel.budget import require_on_nodes
 from mpinmf.parallel.team import Team
 from mpinmf.problem import Problem, as_dataset, unit_for
 from mpinmf.result import Result
@@ -44,9 +44,7 @@ class Job:
 
     def require_memory(self, own_bytes: float, what: str, advice: str) -> None:
         """Refuse, on every rank, unless each node can hold what its ranks ask for. Communicates."""
-        on_node = self.node.total(np.array([float(own_bytes)]))[0]
-        with self.team.agreeing():
-            require_memory(int(on_node), what, advice)
+        require_on_nodes(self.team, self.node, own_bytes, what, advice)
 
 
 def penalties_of(options: Options, fixed: int) -> Penalties:
