@@ -43,9 +43,10 @@ def factorize(
     those of `mpinmf fit`, with underscores. `callback` is given a `Progress`, and may return True to stop.
 
     With an mpi4py communicator `comm`, all its ranks call this together, with the same options. `data`
-    is then rank 0's, unless `distributed` says that each rank passes its own block of rows. `gather`
-    says who gets the factors: "all" ranks, the "root", or "none", which leaves each rank a range of
-    W's rows and of H's columns. Bad input raises ValueError, on every rank.
+    is then rank 0's, unless `distributed` says that each rank passes its own block of rows. The ranks
+    read a large file together where its format allows. `gather` says who gets the factors: "all" ranks,
+    the "root", or "none", which leaves each rank a range of W's rows and of H's columns; "auto" is "none"
+    for large dense factors and otherwise "root". Bad input raises ValueError, on every rank.
     """
     with keep_ledger() as ledger, joined(comm) as team:
         checked = _agreed_options(team, {"k": k, **options}, gather, distributed)

@@ -17,7 +17,9 @@ from mpinmf.solvers.solve import Solution
 from mpinmf.timing import Ledger, Spread, phase
 from mpinmf.versions import loaded_versions
 
-GATHERS = ("all", "root", "none")
+GATHERS = ("all", "root", "none", "auto")
+# Smaller factors are not worth the messages that writing them in pieces takes.
+_SMALL_BYTES = 8 << 20
 
 
 def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **facts: Any) -> Result:
@@ -30,7 +32,8 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
     order = np.concatenate(
         (np.arange(fixed), fixed + descending(solution.weights[fixed:], dtype=problem.dtype))
     )
-    if gather == "none":
+    spread = gather == "none" or (gather == "auto" and team.broadcast(_stays_spread(job, solution)))
+    if spread:
         bounds = (
             even_bounds(m, team.size) if given_bounds[1] == m else given_bounds,
             even_bounds(n, team.size),
@@ -47,8 +50,9 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         rows, columns = (range(side[team.rank], side[team.rank + 1]) for side in bounds)
         if gather == "all":
             W, H, rows, columns = team.broadcast((W, H, rows, columns))
-        if gather != "root":
-            about, parts = team.broadcast((about, parts))
+        if spread or gather == "all":
+            about, shared = team.broadcast((about, {} if gather == "auto" else parts))
+            parts = shared or parts
 
     squared_error = solution.squared_error / solution.squared_norm if solution.squared_norm else 0.0
     return Result(
@@ -74,6 +78,13 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         run_id=team.broadcast(uuid.uuid4().hex),
         **facts,
     )
+
+
+def _stays_spread(job: Job, solution: Solution) -> bool:
+    """Large dense factors do, unless there are labels to score all of W by."""
+    problem = job.problem
+    is_large = sum(problem.shape) * job.options.k * problem.dtype.itemsize >= _SMALL_BYTES
+    return is_large and isinstance(solution.W, np.ndarray) and problem.about.labels is None
 
 
 def book(result: Result, team: Team, ledger: Ledger) -> None:

@@ -12,15 +12,18 @@ from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.errors import InputError
 from mpinmf.fingerprint import fingerprint
 from mpinmf.io.dataset import Dataset
+from mpinmf.io.faults import blaming
 from mpinmf.io.reading import read
+from mpinmf.io.unread import Unread
 from mpinmf.missing import Weights, leave_out
 from mpinmf.options import Options
+from mpinmf.parallel.budget import require_on_nodes
 from mpinmf.parallel.rows import rows_to_root
 from mpinmf.parallel.team import Team
 from mpinmf.preparation import apply_steps, fit_steps, match_columns
 from mpinmf.result import Result
 from mpinmf.timing import phase
-from mpinmf.validation import Prepared, least_entry, prepare
+from mpinmf.validation import Part, Prepared, least_entry, prepare
 
 
 @dataclass
@@ -61,6 +64,10 @@ class Problem:
         """Communicates."""
         m = self.shape[0]
         if self.bounds[1] < m:
+            # The parcels, and the matrix that is made of them.
+            need = 2 * self.stored * (self.dtype.itemsize + 4 * self.is_sparse) * team.is_root
+            what, advice = "gathering the matrix on rank 0", "--method global leaves it spread."
+            require_on_nodes(team, team.on_this_node(), need, what, advice)
             held = np.arange(self.bounds[team.rank], self.bounds[team.rank + 1])
             with phase("distribute"):
                 self.piece = rows_to_root(team, self.piece, held, m)
@@ -87,6 +94,7 @@ def load_problem(
 ) -> Problem:
     """The root's matrix or, if `distributed`, every rank's rows one after another. Communicates.
 
+    The ranks share the reading of a large source that allows it.
     New rows for the root's `model` get its columns and its preparation.
     """
     names, learned = team.broadcast(model and (model.column_names, model.parts if options.steps else {})) or (
@@ -96,15 +104,23 @@ def load_problem(
     matching: list[str] = []
     dataset, prepared, minimum = Dataset(np.empty((0, 0))), None, 0.0
     weights = None
+    has_rows, part = team.is_root, None
+    if distributed:
+        has_rows = data is not None and getattr(data, "shape", (1,))[:1] != (0,)
+    # The multifrontal method wants the matrix on the root, and given weights are there.
+    in_parts = team.size > 1 and not distributed and options.method != "multifrontal"
     with team.agreeing():
-        has_rows = team.is_root
-        if distributed:
-            has_rows = data is not None and getattr(data, "shape", (1,))[:1] != (0,)
         if has_rows:
-            dataset = as_dataset(data, **options.reading)
-            # A kernel model's columns are its samples.
-            if options.model != "kernel":
-                dataset, matching = match_columns(dataset, names)
+            dataset = as_dataset(data, **options.reading, _in_parts=in_parts and options.weights is None)
+    if not distributed:
+        _check_copies(team, data)
+    if in_parts:
+        dataset, part = _read_together(team, data, dataset, options)
+        has_rows = has_rows or part is not None
+    with team.agreeing():
+        # A kernel model's columns are its samples.
+        if has_rows and options.model != "kernel":
+            dataset, matching = match_columns(dataset, names)
         if has_rows and options.is_weighted:
             with phase("check"):
                 matrix, weights = leave_out(
@@ -117,11 +133,9 @@ def load_problem(
             minimum = least_entry(dataset.matrix)
     if distributed:
         minimum = min(team.allgather(minimum))
-    else:
-        _check_copies(team, data)
     with team.agreeing(), phase("check"):
         if has_rows:
-            prepared = _prepare(dataset, options, minimum, team.rank if distributed else None)
+            prepared = _prepare(dataset, options, minimum, team.rank if distributed else None, part or Part())
 
     summaries = team.allgather(_summarise(prepared) if prepared else None)
     given = [summary for summary in summaries if summary is not None]
@@ -140,7 +154,7 @@ def load_problem(
         if issparse(piece):
             piece.eliminate_zeros()
 
-    about = replace(dataset, matrix=empty)
+    about = replace(dataset, matrix=empty) if team.is_root or distributed else Dataset(empty)
     if distributed:
         row_names, labels = (
             _of_all_rows(team, own if has_rows else []) for own in (about.row_names, about.labels)
@@ -150,10 +164,29 @@ def load_problem(
             about, row_names=row_names, column_names=column_names, labels=labels, image_shape=None
         )
     bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
-    notes = matching + [note for summary in given for note in summary.notes]
+    notes = matching + [note for summary in (given[:1] if part else given) for note in summary.notes]
     if options.is_weighted:
         weights = _agreed_weights(team, weights, (int(bounds[-1]), piece.shape[1]))
     return Problem(piece, bounds, stored, unit, about, notes, weights, learned or {})
+
+
+def _read_together(team: Team, data: Any, found: Dataset, options: Options) -> tuple[Dataset, Part | None]:
+    """What the root has `found`, with this rank's rows in place of an unread matrix. Communicates.
+
+    Every rank gets the names of the columns, and the root keeps those of all the rows.
+    """
+    is_unread = isinstance(found.matrix, Unread)
+    shared = team.broadcast((os.fspath(data), found.matrix, found.column_names) if is_unread else None)
+    if shared is None:
+        return found, None
+    source, unread, column_names = shared
+    if not unread.suits(team):
+        return team.on_root(lambda: as_dataset(data, **options.reading)) or found, None
+    with team.agreeing(), blaming(source), phase("read", whole=True):
+        piece = unread.own_rows(team)
+    heights = team.allgather(piece.shape[0])
+    part = Part(sum(heights[: team.rank]), sum(heights) - piece.shape[0], team.allgather, team.agreeing)
+    return replace(found, matrix=piece, column_names=column_names), part
 
 
 def _with_steps(
@@ -183,7 +216,7 @@ def _agreed_weights(team: Team, own: Weights | None, shape: tuple[int, int]) -> 
     return own if all(bases) and 2 * sum(counts) <= math.prod(shape) else own.listing_observed()
 
 
-def _prepare(dataset: Dataset, options: Options, minimum: float, rank: int | None) -> Prepared:
+def _prepare(dataset: Dataset, options: Options, minimum: float, rank: int | None, part: Part) -> Prepared:
     try:
         return prepare(
             dataset.matrix,
@@ -193,6 +226,7 @@ def _prepare(dataset: Dataset, options: Options, minimum: float, rank: int | Non
             column_names=dataset.column_names,
             minimum=minimum,
             signed=options.takes_signed_data,
+            part=part,
         )
     except InputError as error:
         if rank is None:

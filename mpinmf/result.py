@@ -166,23 +166,35 @@ class Result:
         return transposed(self.factors[1])
 
     @property
+    def nonzeros(self) -> tuple[int, int]:
+        """The number of non-zero entries in W and in H."""
+        W, H = (int(np.count_nonzero(X if isinstance(X, np.ndarray) else X.data)) for X in self.factors)
+        return W, H
+
+    @property
     def density(self) -> tuple[float, float]:
         """The share of non-zero entries in W and in H."""
         W, H = (
-            int(np.count_nonzero(factor if isinstance(factor, np.ndarray) else factor.data))
-            / max(1, factor.shape[0] * factor.shape[1])
-            for factor in self.factors
+            count / max(1, factor.shape[0] * factor.shape[1])
+            for count, factor in zip(self.nonzeros, self.factors, strict=True)
         )
         return W, H
 
-    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False, comm: Any = None) -> None:
         """Write an HDF5 file, whole or not at all. An existing file is refused, unless `force` is set.
 
         A file of this same run does not count, so every rank that has the factors may save them at once.
+        With the run's `comm`, all its ranks call this together, and rank 0 writes what they hold.
         """
         from mpinmf.io.result_file import write_result
+        from mpinmf.io.spread_result import saved_by_root
+        from mpinmf.parallel.team import joined
 
-        write_result(self, path, force=force)
+        with joined(comm) as team:
+            if team.size == 1:
+                write_result(self, path, force=force)
+            else:
+                saved_by_root(team, self, lambda whole: write_result(whole, path, force=force))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Result":

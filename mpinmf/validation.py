@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -35,6 +36,18 @@ class Prepared:
     """The largest magnitude."""
 
 
+class Part(NamedTuple):
+    """Where some rows lie in a matrix whose parts are all being checked at once, and how to confer."""
+
+    first_row: int = 0
+    other_rows: int = 0
+    allgather: Callable[[Any], list[Any]] = lambda own: [own]
+    agreeing: Callable[[], AbstractContextManager[None]] = nullcontext
+
+
+_WHOLE = Part()
+
+
 def prepare(
     matrix: Any,
     *,
@@ -44,12 +57,14 @@ def prepare(
     column_names: Sequence[str] | None = None,
     minimum: float = 0.0,
     signed: bool = False,
+    part: Part = _WHOLE,
 ) -> Prepared:
     """Check an m x n array-like or scipy sparse matrix, and copy it only if it needs a change.
 
     `negatives` is one of NEGATIVES. `dtype` is one of DTYPES; by default float32 stays and all else becomes
     float64. The names serve to say where a bad entry is. For a part of a matrix, `minimum` is the least
     entry of the whole, which `shift-nonzeros` needs. With `signed`, negative entries are no error.
+    With a `part` it communicates, and the names, messages and notes are those of the whole matrix.
     Raises InputError.
     """
     if negatives not in NEGATIVES:
@@ -57,10 +72,11 @@ def prepare(
     if dtype is not None and dtype not in DTYPES:
         raise InputError(f"--dtype must be one of {', '.join(DTYPES)}, not {dtype!r}.")
     sparse = issparse(matrix)
-    A = canonical_csr(matrix, keep_float32=dtype != "float64") if sparse else contiguous(matrix)
+    with part.agreeing():
+        A = canonical_csr(matrix, keep_float32=dtype != "float64") if sparse else contiguous(matrix)
     target = np.dtype(dtype or ("float32" if A.dtype.type is np.float32 else "float64"))
 
-    entries = _Entries(A, row_names, column_names)
+    entries = _Entries(A, row_names, column_names, part)
     low, high = entries.finite_range()
     magnitude = max(float(high), -float(low))
     if signed and negatives == "error":
@@ -73,12 +89,12 @@ def prepare(
         )
 
     values, notes = entries.values, list[str]()
-    if low < 0 or values.dtype != target or not values.flags.aligned:
-        require_memory(
-            values.size * target.itemsize, f"a {target} copy of the {format_shape(A.shape)} matrix"
-        )
+    if low < 0 or values.dtype != target or not all(part.allgather(values.flags.aligned)):
+        shape = format_shape((A.shape[0] + part.other_rows, A.shape[1]))
+        with part.agreeing():
+            require_memory(values.size * target.itemsize, f"a {target} copy of the {shape} matrix")
         _check_magnitude(low, high, negatives, values.dtype, target)
-        values, notes = _convert(values, low, negatives, target)
+        values, notes = _convert(values, low, negatives, target, part)
 
     largest = float(values.max(initial=0)) if low < 0 else float(high)
     if not sparse:
@@ -127,12 +143,16 @@ def contiguous(matrix: Any) -> Array:
 class _Entries:
     """A matrix's stored values as one vector, and where in the matrix each of them is."""
 
-    def __init__(self, A: Any, row_names: Sequence[str] | None, column_names: Sequence[str] | None) -> None:
-        self.matrix = A
+    def __init__(
+        self, A: Any, row_names: Sequence[str] | None, column_names: Sequence[str] | None, part: Part = _WHOLE
+    ) -> None:
+        self.matrix, self.part = A, part
         self.order: Any = "C" if issparse(A) or A.flags.c_contiguous else "F"
         self.values: Array = A.data if issparse(A) else A.ravel(self.order)
         self.names = {"row": row_names, "column": column_names}
-        for (axis, names), side in zip(self.names.items(), A.shape, strict=True):
+        for (axis, names), side in zip(
+            self.names.items(), (A.shape[0] + part.other_rows, A.shape[1]), strict=True
+        ):
             if names is not None and len(names) != side:
                 raise InputError(f"there are {len(names):,} {axis} names for {side:,} {axis}s.")
 
@@ -141,7 +161,8 @@ class _Entries:
         if self.values.dtype.kind == "c":
             found = self.describe("complex", lambda x: x.imag != 0) or "a complex type"
             raise InputError(f"the matrix has {found}. NMF needs real data: pass magnitudes or real parts.")
-        extremes = np.array([(block.min(), block.max()) for _, block in _blocks(self.values)] or [(0, 0)])
+        own = [(block.min(), block.max()) for _, block in _blocks(self.values)]
+        extremes = np.array([pair for pairs in self.part.allgather(own) for pair in pairs] or [(0, 0)])
         if not np.isfinite(extremes).all():
             faults = (self.describe("NaN", np.isnan), self.describe("infinite", np.isinf))
             advice = " --missing nan leaves NaN entries out of the fit." if faults[0] else ""
@@ -159,16 +180,19 @@ class _Entries:
                 rows, columns = self._locate(found)
                 # Within a row, both storage orders give the columns in order.
                 best = rows.argmin()
-                firsts.append((int(rows[best]), int(columns[best]), int(found[best])))
-        if not count:
+                firsts.append(
+                    (self.part.first_row + int(rows[best]), int(columns[best]), self.values[found[best]])
+                )
+        counts, earliest = zip(*self.part.allgather((count, min(firsts, default=None))), strict=True)
+        if not (count := sum(counts)):
             return ""
-        *position, index = min(firsts)
+        *position, value = min(filter(None, earliest))
         where = ", ".join(
             f"{axis} {i + 1}" if names is None else f"{axis} '{list(names)[i]}'"
             for (axis, names), i in zip(self.names.items(), position, strict=True)
         )
         origin = ", counting from 1" if any(names is None for names in self.names.values()) else ""
-        return f"{_count(count, kind)} (the first is {self.values[index]:.6g} at {where}{origin})"
+        return f"{_count(count, kind)} (the first is {value:.6g} at {where}{origin})"
 
     def _locate(self, found: Array) -> tuple[Array, ...]:
         if issparse(self.matrix):
@@ -193,7 +217,9 @@ def _check_magnitude(
         raise InputError(f"the largest entry, {largest:.6g}, is too {size} for {target}. {cure}")
 
 
-def _convert(values: Array, low: Any, negatives: str, target: np.dtype[Any]) -> tuple[Array, list[str]]:
+def _convert(
+    values: Array, low: Any, negatives: str, target: np.dtype[Any], part: Part
+) -> tuple[Array, list[str]]:
     """A new vector of type `target` with no negatives, and notes on what changed. `low` is the minimum."""
     result = np.empty(values.size, target)
     working = np.promote_types(values.dtype, target)
@@ -210,6 +236,8 @@ def _convert(values: Array, low: Any, negatives: str, target: np.dtype[Any]) -> 
         if narrowing:
             n_underflowed += int(np.count_nonzero(fixed != 0) - np.count_nonzero(out != 0))
 
+    counts = part.allgather((n_negative, n_erased, n_underflowed))
+    n_negative, n_erased, n_underflowed = map(sum, zip(*counts, strict=True))
     notes = []
     if low < 0:
         negative = _count(n_negative, "negative")

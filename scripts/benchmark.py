@@ -21,8 +21,10 @@ SECTIONS = (
     "scale",
     "traffic",
     "readers",
+    "memory",
     "kl",
     "variants",
+    "faults",
 )
 
 

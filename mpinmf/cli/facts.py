@@ -39,6 +39,14 @@ def result_facts(result: "Result") -> Facts:
     }
 
 
+def density_over_ranks(result: "Result", nonzeros: list[tuple[int, int]]) -> Facts:
+    """The "density" of a result whose factors are divided among ranks with these `nonzeros`."""
+    sizes = result.shape[0] * result.factors[0].shape[1], result.factors[1].shape[0] * result.shape[1]
+    return {
+        name: sum(counts) / max(1, size) for name, size, *counts in zip("WH", sizes, *nonzeros, strict=True)
+    }
+
+
 def tree_facts(tree: "Tree") -> Facts:
     return {
         "ordering": tree.ordering,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import mpinmf
 from mpinmf.cli.arguments import OPTIONS, add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output
-from mpinmf.cli.facts import Facts, result_facts
+from mpinmf.cli.facts import Facts, density_over_ranks, result_facts
 from mpinmf.cli.progress import showing_progress
 from mpinmf.cli.summary import Line, result_lines, tree_lines
 from mpinmf.options import Options
@@ -27,15 +27,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
     """Communicates."""
+    from mpinmf.io.spread_result import saved_by_root
+
     keywords = given_options(arguments)
     with team.agreeing():
         options = Options(**keywords)
     # --init is not among the inputs: a run may replace the result that it continues.
     destination = team.on_root(lambda: Destination(arguments, f"k{options.k}", options.fixed_h))
     with showing_progress(team.is_root and not arguments.quiet) as callback:
-        result = mpinmf.factorize(arguments.input, comm=comm, gather="root", callback=callback, **keywords)
-    output = team.on_root(lambda: destination and destination.write(result.save))
-    return {"input": arguments.input, **result_facts(result), "output": output} if team.is_root else None
+        result = mpinmf.factorize(arguments.input, comm=comm, gather="auto", callback=callback, **keywords)
+    output = saved_by_root(team, result, lambda whole: destination and destination.write(whole.save))
+    nonzeros = team.gather(result.nonzeros) if team.size > 1 else []
+    if not team.is_root:
+        return None
+    facts = {"input": arguments.input, **result_facts(result), "output": output}
+    return facts | {"density": density_over_ranks(result, nonzeros)} if nonzeros else facts
 
 
 def describe(facts: Facts) -> Iterator[Line]:

@@ -1,7 +1,9 @@
 """AnnData objects, and .h5ad files through them."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from mpinmf.errors import InputError
@@ -14,7 +16,30 @@ def read_h5ad(path: Path, request: Request) -> Contents:
     anndata = require("anndata", "reading an .h5ad file")
     # Its remarks on old layouts and repeated names do not bear on the matrix.
     with warnings.catch_warnings(action="ignore"):
-        return from_anndata(anndata.read_h5ad(path), request)
+        contents = _left_unread(path, request, anndata) if request.in_parts else None
+        return contents or from_anndata(anndata.read_h5ad(path), request)
+
+
+def _left_unread(path: Path, request: Request, anndata: Any) -> Contents | None:
+    """The annotations, with a large matrix left in the file. anndata's backed mode would load the layers."""
+    from mpinmf.io.hdf5_parts import encoding_of, left_unread, open_file
+
+    with open_file(path) as file:
+        if encoding_of(file) != "anndata":
+            return None
+
+        def holder(group: Any) -> SimpleNamespace:
+            return SimpleNamespace(X=group.get("X"), var=anndata.io.read_elem(group["var"]))
+
+        data = holder(file)
+        data.raw = holder(file["raw"]) if "raw/X" in file else None
+        data.obs, data.layers = anndata.io.read_elem(file["obs"]), dict(file.get("layers", {}))
+        data.isbacked = False
+        contents = from_anndata(data, request)
+        unread = left_unread(path, contents.matrix)
+    if unread is None or unread.shape != (len(contents.row_names or ()), len(contents.column_names or ())):
+        return None
+    return replace(contents, matrix=unread)
 
 
 def from_anndata(data: Any, request: Request) -> Contents:
@@ -40,4 +65,4 @@ def from_anndata(data: Any, request: Request) -> Contents:
     vectors = request.fetch(columns, lambda name: columns[name][name])
     others = [name for name in offered if name != chosen]
     description = f"AnnData, {chosen}" + (f" (--variable can choose {', '.join(others)})" if others else "")
-    return Contents(matrix, description, as_names(data.obs_names), as_names(holder.var_names), vectors)
+    return Contents(matrix, description, as_names(data.obs.index), as_names(holder.var.index), vectors)

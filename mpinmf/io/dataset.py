@@ -33,6 +33,8 @@ class Request:
     encoding: str | None = None
     vectors: tuple[str, ...] = ()
     """The columns or variables of the source that hold names or labels."""
+    in_parts: bool = False
+    """Whether a reader that can do so should leave a large matrix `Unread`."""
 
     def fetch(self, available: Collection[str], load: Callable[[str], Any]) -> dict[str, Any]:
         """Each of `vectors`, by name, from a source that has those `available`."""

@@ -1,10 +1,13 @@
-"""Seeded test matrices, named by a spec: `NAME:SIZE`, then any `,key=value` parameters."""
+"""Seeded test matrices, named by a spec: `NAME:SIZE`, then any `,key=value` parameters.
+
+Each rank of a team makes its even share of the rows, and the matrix is the same for any team.
+"""
 
 import inspect
-import itertools
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,70 +17,110 @@ from mpinmf.arrays import Array, DenseOrSparse, Sparse
 from mpinmf.canonical import check_shape
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Dataset
-from mpinmf.memory import require_memory
+from mpinmf.io.unread import Unread, is_large, own_range, require_share
+from mpinmf.parallel.entries import rows_of_transpose
+from mpinmf.parallel.rows import even_bounds
+from mpinmf.parallel.team import Team
 
 # Entries made at a time, which bounds the temporaries.
 _BLOCK = 2**19
 
 
-def _mesh(*sides: int, seed: int = 0) -> Sparse:
+def _mesh(team: Team, *sides: int, seed: int = 0) -> Sparse:
     """The symmetric 5- or 7-point stencil on a grid numbered in C order, with weights in [0.5, 1.5)."""
     n = math.prod(sides)
     axes = [(side, math.prod(sides[axis + 1 :])) for axis, side in enumerate(sides) if side > 1]
-    _check_size((n, n), 28 * n * (1 + 2 * len(axes)))
-    rng = np.random.default_rng(seed)
-    diagonals, offsets = np.zeros((1 + 2 * len(axes), n)), [0]
-    diagonals[0] = rng.uniform(0.5, 1.5, n)
+    _check_size(team, (n, n), 28 * n * (1 + 2 * len(axes)))
+    # The rows come from a slab of whole planes, which reaches as far as their neighbours do.
+    (first, last), plane = own_range(team, n), axes[0][1] if axes else 1
+    start, stop = max(0, first // plane - 1) * plane, min(n, (last // plane + 2) * plane)
+    size = stop - start
+
+    def weights(skipped: int, shape: int | tuple[int, ...]) -> Array:
+        return np.random.Generator(np.random.PCG64(seed).advance(skipped)).uniform(0.5, 1.5, shape)
+
+    diagonals, offsets, drawn = np.zeros((1 + 2 * len(axes), size)), [0], n
+    diagonals[0] = weights(start, size)
     for (side, stride), below, above in zip(axes, diagonals[1::2], diagonals[2::2], strict=True):
         # The last point of each line along this axis has no successor.
-        edges = below.reshape(-1, side, stride)[:, :-1]
-        edges[...] = rng.uniform(0.5, 1.5, edges.shape)
+        edges = below.reshape(-1, min(side, size // stride), stride)[:, :-1]
+        edges[...] = weights(drawn + start - (0 if stride == plane else start // side), edges.shape)
         above[stride:] = below[:-stride]
         offsets += [-stride, stride]
-    return dia_array((diagonals, offsets), shape=(n, n)).tocsr()
+        drawn += n - n // side
+    slab = dia_array((diagonals, offsets), shape=(size, size)).tocsr()
+    if team.size == 1:
+        return slab
+    own = slab[first - start : last - start]
+    return csr_array((own.data, own.indices + start, own.indptr), shape=(last - first, n))
 
 
-def _neighbours(n: int, *, neighbours: int = 12, seed: int = 0) -> Sparse:
+def _neighbours(team: Team, n: int, *, neighbours: int = 12, seed: int = 0) -> Sparse:
     """The n x n graph of random points in the unit square: 1 where either is among the other's nearest."""
     from scipy.spatial import KDTree
 
     if neighbours >= n:
         raise InputError(f"{neighbours} neighbours need more than {n} points. Lower neighbours=...")
-    _check_size((n, n), n * (64 + 32 * neighbours))
+    _check_size(team, (n, n), 32 * n * neighbours, 64 * n)
     points = np.random.default_rng(seed).random((n, 2))
-    tree = KDTree(points)
+    tree, (first, last) = KDTree(points), own_range(team, n)
     index_dtype = get_index_dtype(maxval=2 * n * neighbours)
-    nearest = np.empty((n, neighbours), index_dtype)
+    nearest = np.empty((last - first, neighbours), index_dtype)
     # In the tree's order, successive queries touch the same memory.
-    for part in np.array_split(tree.indices, min(n, 1 + nearest.size // _BLOCK)):
-        nearest[part] = tree.query(points[part], neighbours + 1)[1][:, 1:]
+    own = tree.indices[(tree.indices >= first) & (tree.indices < last)]
+    for part in np.array_split(own, min(n, 1 + nearest.size // _BLOCK)):
+        nearest[part - first] = tree.query(points[part], neighbours + 1)[1][:, 1:]
     nearest.sort(axis=1)
     indptr = np.arange(0, nearest.size + 1, neighbours, dtype=index_dtype)
-    directed = csr_array((np.ones(nearest.size, bool), nearest.ravel(), indptr), shape=(n, n))
-    return (directed + directed.T).astype(np.float64)
+    directed = csr_array((np.ones(nearest.size, bool), nearest.ravel(), indptr), shape=(last - first, n))
+    back = directed.T if team.size == 1 else rows_of_transpose(team, directed, even_bounds(n, team.size))
+    return (directed + back).astype(np.float64)
 
 
-def _powerlaw(m: int, n: int, *, nnz: int | None = None, rank: int = 20, seed: int = 0) -> Sparse:
+def _powerlaw(team: Team, m: int, n: int, *, nnz: int | None = None, rank: int = 20, seed: int = 0) -> Sparse:
     """Counts of n words in m documents, with exactly `nnz` non-zeros and `rank` planted topics."""
     if nnz is None:
         nnz = max(1, min(100 * m, m * n // 20))
     # Under Zipf's law, filling a matrix further takes ever more draws for each new entry.
     if nnz > (limit := max(1, m * n // 4)):
         raise InputError(f"nnz can be at most a quarter of the entries, which is {limit:,}.")
-    index_dtype = get_index_dtype(maxval=max(nnz, n))
+    index_dtype = get_index_dtype(maxval=max(nnz // team.size + 2 * (_BLOCK + n), n))
     index_size = np.dtype(index_dtype).itemsize
     n_blocks = min(m, 1 + max(nnz, m) // _BLOCK)
-    _check_size((m, n), (8 + index_size) * nnz + 8 * (m + n) + 200 * nnz // n_blocks)
+    _check_size(team, (m, n), (8 + index_size) * nnz + 8 * m, 8 * n + 200 * nnz // n_blocks)
 
     rng = np.random.default_rng(seed)
     vocabulary = rng.permutation(n)
-    data, indices, indptr = np.empty(nnz), np.empty(nnz, index_dtype), np.zeros(m + 1, index_dtype)
-    for first, last in itertools.pairwise(m * block // n_blocks for block in range(n_blocks + 1)):
-        start, stop = nnz * first // m, nnz * last // m
-        cells, data[start:stop] = _documents(rng, last - first, vocabulary, rank, stop - start)
-        indices[start:stop] = cells % n
-        indptr[first + 1 : last + 1] = start + cells.searchsorted(n * np.arange(1, last - first + 1))
-    return csr_array((data, indices, indptr), shape=(m, n))
+    first, last = own_range(team, m)
+    blocks = _blocks_over(first, last, m, n_blocks)
+    # Where a rank's rows begin within a block is known only once the block has been made.
+    room = sum(nnz * bottom // m - nnz * top // m for _, top, bottom in blocks)
+    data, indices, indptr = (
+        np.empty(room),
+        np.empty(room, index_dtype),
+        np.zeros(last - first + 1, index_dtype),
+    )
+    for block, top, bottom in blocks:
+        count = nnz * bottom // m - nnz * top // m
+        cells, counts = _documents(_stream(rng, seed, block), bottom - top, vocabulary, rank, count)
+        rows = np.arange(max(top, first), min(bottom, last) + 1)
+        cuts, start = cells.searchsorted(n * (rows - top)), indptr[rows[0] - first]
+        indptr[rows - first] = start + cuts - cuts[0]
+        kept, place = slice(cuts[0], cuts[-1]), slice(start, indptr[rows[-1] - first])
+        data[place], indices[place] = counts[kept], cells[kept] % n
+    return csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), shape=(last - first, n))
+
+
+def _blocks_over(first: int, last: int, m: int, n_blocks: int) -> list[tuple[int, int, int]]:
+    """The number, first row and end of those even blocks of m rows that meet the rows first:last."""
+    tops = even_bounds(m, n_blocks)
+    met = np.flatnonzero((tops[:-1] < last) & (tops[1:] > first))
+    return [(int(block), int(tops[block]), int(tops[block + 1])) for block in met]
+
+
+def _stream(rng: np.random.Generator, seed: int, block: int) -> np.random.Generator:
+    """Random numbers for a block, which owe nothing to the other blocks. The first goes on with `rng`."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(block,))) if block else rng
 
 
 def _documents(
@@ -107,42 +150,61 @@ def _documents(
     return np.delete(cells, excess), np.delete(counts, excess)
 
 
-def _lowrank(m: int, n: int, *, rank: int = 10, noise: float = 0.05, seed: int = 0) -> Array:
+def _lowrank(team: Team, m: int, n: int, *, rank: int = 10, noise: float = 0.05, seed: int = 0) -> Array:
     """Dense W H with exponential factors, plus Gaussian noise of norm `noise` ||W H||, clipped at zero."""
-    _check_size((m, n), 8 * (m * n + rank * (m + n)))
+    _check_size(team, (m, n), 8 * m * n, 8 * rank * (m + n + 2 * rank))
     rng = np.random.default_rng(seed)
     W, H = rng.standard_exponential((m, rank)), rng.standard_exponential((rank, n))
-    A = W @ H
-    if noise:
-        deviation = noise * np.linalg.norm(A) / math.sqrt(A.size)
-        for block in np.array_split(A.reshape(-1), 1 + A.size // _BLOCK):
-            np.maximum(block + rng.normal(scale=deviation, size=block.size), 0, out=block)
+    deviation = noise * math.sqrt(((W.T @ W) * (H @ H.T)).sum() / (m * n))
+    first, last = own_range(team, m)
+    A = np.empty((last - first, n))
+    # The rounding of a product depends on its shape, so blocks are always made whole.
+    for block, top, bottom in _blocks_over(first, last, m, min(m, 1 + m * n // _BLOCK)):
+        own, is_whole = A[max(0, top - first) : bottom - first], first <= top and bottom <= last
+        rows = np.matmul(W[top:bottom], H, out=own if is_whole else None)
+        if noise:
+            rows += _stream(rng, seed, block).normal(scale=deviation, size=rows.shape)
+            np.maximum(rows, 0, out=rows)
+        if not is_whole:
+            own[:] = rows[max(0, first - top) : last - top]
     return A
 
 
-def _check_size(shape: tuple[int, int], n_bytes: int) -> None:
+def _check_size(team: Team, shape: tuple[int, int], n_bytes: int, each: int = 0) -> None:
     check_shape(shape)
-    require_memory(n_bytes, "generating it", "Choose a smaller size.")
+    require_share(team, n_bytes, "generating it", each, "Choose a smaller size.")
 
 
 class Generator(NamedTuple):
-    """`make` takes the sides as positional arguments and the spec's parameters as keywords."""
+    """`make` takes a team and the sides as positional arguments and the spec's parameters as keywords."""
 
     make: Callable[..., DenseOrSparse]
     n_sides: tuple[int, ...]
     example: str
     description: str
+    is_graph: bool = False
 
 
 GENERATORS = {
-    "mesh": Generator(_mesh, (2, 3), "200x200", "generated mesh"),
-    "neighbours": Generator(_neighbours, (1,), "50000", "generated nearest-neighbour graph"),
+    "mesh": Generator(_mesh, (2, 3), "200x200", "generated mesh", is_graph=True),
+    "neighbours": Generator(_neighbours, (1,), "50000", "generated nearest-neighbour graph", is_graph=True),
     "powerlaw": Generator(_powerlaw, (2,), "20000x10000", "generated power-law counts"),
     "lowrank": Generator(_lowrank, (2,), "2000x1000", "generated low rank plus noise"),
 }
 
 
-def generate(spec: str) -> Dataset:
+@dataclass(frozen=True, kw_only=True)
+class _Unmade(Unread):
+    name: str
+    size: tuple[int, ...]
+    parameters: dict[str, float]
+
+    def own_rows(self, team: Team) -> DenseOrSparse:
+        made = GENERATORS[self.name].make(team, *self.size, **self.parameters)
+        return rows_of_transpose(team, made) if self.transposed else made
+
+
+def generate(spec: str, *, in_parts: bool = False) -> Dataset:
     """The matrix for a spec such as `lowrank:2000x1000,rank=5`, whose name is in GENERATORS."""
     name, _, arguments = spec.partition(":")
     generator = GENERATORS[name]
@@ -160,7 +222,11 @@ def generate(spec: str) -> Dataset:
         if key in parameters:
             raise InputError(f"{key} is given twice.")
         parameters[key] = _parameter(key, text)
-    return Dataset(generator.make(*map(int, sides), **parameters), description=generator.description)
+    numbers = tuple(map(int, sides))
+    shape = (math.prod(numbers),) * 2 if generator.is_graph else numbers
+    unmade = _Unmade(sides=shape, name=name, size=numbers, parameters=parameters)
+    in_parts = in_parts and is_large(100 * shape[0] if generator.is_graph else 8 * math.prod(shape))
+    return Dataset(unmade if in_parts else unmade.own_rows(Team()), description=generator.description)
 
 
 def _parameter(key: str, text: str) -> float:

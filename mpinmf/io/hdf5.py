@@ -4,15 +4,16 @@ h5py is given Python file objects. HDF5 then takes no locks, which many cluster 
 does not mind how else this process has the same file open.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import DenseOrSparse
+from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.errors import InputError
 from mpinmf.io.output import draft_of
 
@@ -21,6 +22,14 @@ FORMAT_VERSION = 1
 
 # HDF5 ends a string at a zero byte, so U+0000 takes the two-byte form that Java gives it.
 _NUL = b"\xc0\x80"
+
+
+class Streamed(NamedTuple):
+    """A dense matrix that is written in pieces, each of which comes with its first row and column."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype
+    pieces: Callable[[], Iterable[tuple[int, int, Array]]]
 
 
 @contextmanager
@@ -55,10 +64,14 @@ def opened(path: Path, kind: str) -> Iterator[h5py.File]:
         raise InputError(f"{path}: truncated, damaged or not an mpinmf {kind} ({error}).") from error
 
 
-def write_matrix(group: h5py.Group, name: str, matrix: DenseOrSparse) -> None:
+def write_matrix(group: h5py.Group, name: str, matrix: DenseOrSparse | Streamed) -> None:
     """A dataset or a CSR group, marked as AnnData marks them."""
-    if isinstance(matrix, np.ndarray):
-        dataset = group.create_dataset(name, data=matrix)
+    if isinstance(matrix, np.ndarray | Streamed):
+        dataset = group.create_dataset(name, matrix.shape, matrix.dtype)
+        for top, left, piece in matrix.pieces() if isinstance(matrix, Streamed) else ():
+            dataset[top : top + piece.shape[0], left : left + piece.shape[1]] = piece
+        if isinstance(matrix, np.ndarray):
+            dataset[...] = matrix
         dataset.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
         return
     parts = group.create_group(name)

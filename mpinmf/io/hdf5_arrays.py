@@ -10,7 +10,7 @@ from mpinmf.canonical import NUMERIC_KINDS
 from mpinmf.errors import InputError
 from mpinmf.io.annotated import read_h5ad
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.naming import as_names
+from mpinmf.io.hdf5_parts import encoding_of, left_unread, open_file
 from mpinmf.io.tenx import from_10x_groups, matrix_groups
 from mpinmf.io.variables import from_variables
 from mpinmf.memory import require_memory
@@ -19,16 +19,15 @@ _SPARSE = {"csr_matrix": csr_array, "csc_matrix": csc_array}
 
 
 def read_hdf5(path: Path, request: Request) -> Contents:
-    # Many cluster file systems have no locks.
-    with h5py.File(path, "r", locking=False) as file:
+    with open_file(path) as file:
         if matrix_groups(file):
             return from_10x_groups(file, request)
-        if _encoding(file) != "anndata":
-            return _from_datasets(file, request)
+        if encoding_of(file) != "anndata":
+            return _from_datasets(path, file, request)
     return read_h5ad(path, request)
 
 
-def _from_datasets(file: h5py.File, request: Request) -> Contents:
+def _from_datasets(path: Path, file: h5py.File, request: Request) -> Contents:
     shapes, names = {}, []
 
     def note(name: str, item: Any) -> None:
@@ -38,7 +37,7 @@ def _from_datasets(file: h5py.File, request: Request) -> Contents:
             names.append(name)
             if item.dtype.kind in NUMERIC_KINDS and item.shape is not None:
                 shapes[name] = item.shape
-        elif _encoding(item) in _SPARSE:
+        elif encoding_of(item) in _SPARSE:
             shapes[name] = tuple(item.attrs["shape"].tolist())
 
     def load(name: str) -> Any:
@@ -46,17 +45,16 @@ def _from_datasets(file: h5py.File, request: Request) -> Contents:
         if isinstance(item, h5py.Dataset):
             return load_dataset(item)
         parts = tuple(load_dataset(item[part]) for part in ("data", "indices", "indptr"))
-        return _SPARSE[_encoding(item)](parts, shape=shapes[name])
+        return _SPARSE[encoding_of(item)](parts, shape=shapes[name])
+
+    def load_matrix(name: str) -> Any:
+        return (request.in_parts and left_unread(path, file[name])) or load(name)
 
     file.visititems(note)
     relative = Request(request.variable and request.variable.lstrip("/"), vectors=request.vectors)
-    return from_variables(shapes, names, load, relative, "HDF5, dataset")
+    return from_variables(shapes, names, load, relative, "HDF5, dataset", load_matrix)
 
 
 def load_dataset(dataset: h5py.Dataset) -> Any:
     require_memory(dataset.nbytes, f"the dataset {dataset.name}")
     return dataset[()]
-
-
-def _encoding(item: Any) -> str:
-    return as_names([item.attrs.get("encoding-type", "")])[0]

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -23,6 +23,7 @@ from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats import COMPRESSIONS
 from mpinmf.io.line_check import count_plain_lines
 from mpinmf.io.text import open_bytes
+from mpinmf.io.unread import is_large
 from mpinmf.memory import require_memory
 
 _BLOCK = 2**19
@@ -36,7 +37,7 @@ _NUMBER = rb"[-+]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+|(?
 
 
 @dataclass(frozen=True)
-class _Header:
+class Header:
     layout: str
     field: str
     symmetry: str
@@ -51,26 +52,52 @@ class _Header:
         return position if self.field == "pattern" else position | {"value": _NUMBER}
 
 
+class Span(NamedTuple):
+    """Successive lines of the body, which ought to hold `n_entries`. By default, all of them."""
+
+    n_entries: int
+    lines_before: int = 0
+    stop: int | None = None
+    """The offset in the file at which they end."""
+    is_last: bool = True
+
+
 def read_matrix_market(path: Path, request: Request) -> Contents:
     """Read the coordinate layout as a sparse matrix and the array layout as a dense one, in float64."""
     with open_bytes(path) as file:
         header = _read_header(file)
-        if path.suffix.lower() not in COMPRESSIONS and header.n_entries > path.stat().st_size:
+        description = f"Matrix Market, {header.layout} {header.field} {header.symmetry}"
+        is_plain, size = path.suffix.lower() not in COMPRESSIONS, path.stat().st_size
+        if is_plain and header.n_entries > size:
             raise _truncated(header, "far fewer")
+        if request.in_parts and is_plain and is_large(size):
+            from mpinmf.io.matrix_market_parts import UnreadLines
+
+            return Contents(
+                UnreadLines(sides=header.shape, path=path, header=header, body=file.tell()), description
+            )
         require_memory(16 * header.n_entries, f"reading {header.n_entries:,} entries")
-        stored = _parse(_checked_blocks(file, header), header)
+        stored = parse_span(file, header, Span(header.n_entries))
 
     if header.layout == "coordinate":
         values, matrix = stored.data, _expand_coordinate(stored, header)
     else:
         values = stored.ravel()
         matrix = _expand_array(values, header)
-    if "integer" in header.field and (fractions := values[values != np.rint(values)]).size:
-        raise InputError(f"the header says integer, but the body holds {fractions[0]}. Change it to real.")
-    return Contents(matrix, f"Matrix Market, {header.layout} {header.field} {header.symmetry}")
+    refuse_fractions(values, header)
+    return Contents(matrix, description)
 
 
-def _read_header(file: IO[bytes]) -> _Header:
+def refuse_fractions(values: Array, header: Header) -> None:
+    for start in range(0, values.size if "integer" in header.field else 0, _BLOCK):
+        block = values[start : start + _BLOCK]
+        if (fractions := block[block != np.rint(block)]).size:
+            raise InputError(
+                f"the header says integer, but the body holds {fractions[0]}. Change it to real."
+            )
+
+
+def _read_header(file: IO[bytes]) -> Header:
     first = file.readline(1024).removeprefix(codecs.BOM_UTF8)
     banner = _BANNER.fullmatch(b" ".join(first.lower().split()))
     if banner is None or banner.groups()[:2] == (b"array", b"pattern"):
@@ -95,30 +122,36 @@ def _read_header(file: IO[bytes]) -> _Header:
     if symmetry != "general" and m != n:
         raise InputError(f"the header says {symmetry}, but the matrix is {m} x {n}.")
     implied = {"general": m * n, "skew-symmetric": n * (n - 1) // 2}.get(symmetry, n * (n + 1) // 2)
-    return _Header(layout, field, symmetry, (m, n), declared[0] if declared else implied, number)
+    return Header(layout, field, symmetry, (m, n), declared[0] if declared else implied, number)
 
 
-def _checked_blocks(file: IO[bytes], header: _Header) -> Iterator[bytes]:
-    """The body in the spelling that scipy reads, if each line is blank or an entry, and none is missing."""
-    n_lines = 0
-    while block := file.read(_BLOCK) + file.readline():
+def line_blocks(file: IO[bytes], stop: int | None) -> Iterator[bytes]:
+    """Whole lines, each with its newline, up to the offset `stop`, at which one must begin."""
+    while block := file.read(_BLOCK if stop is None else min(_BLOCK, stop - file.tell())):
         if not block.endswith(b"\n"):
-            block += b"\n"
+            block += file.readline()
+        yield block if block.endswith(b"\n") else block + b"\n"
+
+
+def _checked_blocks(file: IO[bytes], header: Header, span: Span) -> Iterator[bytes]:
+    """The lines in the spelling that scipy reads, if each is blank or an entry, and none is missing."""
+    n_lines = span.lines_before
+    for block in line_blocks(file, span.stop):
         count = count_plain_lines(block, 2 * (header.layout == "coordinate"), header.field != "pattern")
         yield block if count else _checked_block(block, header.n_lines + n_lines + 1, header)
         n_lines += count or block.count(b"\n")
-    if n_lines < header.n_entries:
+    if span.is_last and n_lines < header.n_entries:
         raise _truncated(header, f"only {n_lines:,}")
 
 
-def _truncated(header: _Header, n_lines: str) -> InputError:
+def _truncated(header: Header, n_lines: str) -> InputError:
     return InputError(
         f"the file is truncated or its header is wrong: {header.n_entries:,} entries are declared, "
         f"but {n_lines} lines follow."
     )
 
 
-def _checked_block(body: bytes, first_line: int, header: _Header) -> bytes:
+def _checked_block(body: bytes, first_line: int, header: Header) -> bytes:
     """The whole grammar, for lines that the quick check does not pass."""
     # With every digit made 0, thousands of lines come down to a few hundred forms, which are quick to check.
     grammar = re.compile(rb"[ \t]*+(?:%b)?[ \t\r]*\n" % rb"[ \t]+".join(header.columns.values()))
@@ -155,7 +188,7 @@ class _Blocks(io.RawIOBase):
         return size
 
 
-def _parse(blocks: Iterator[bytes], header: _Header) -> Any:
+def parse_span(file: IO[bytes], header: Header, span: Span) -> Any:
     """The entries as they are stored: a COO array, or one column of values.
 
     scipy gets them as real and general. Otherwise it would read the integer 1e5 as 1, pad a truncated
@@ -163,50 +196,62 @@ def _parse(blocks: Iterator[bytes], header: _Header) -> Any:
     """
     from scipy.io import mmread
 
-    m, n = header.shape
+    (m, n), blocks = header.shape, _checked_blocks(file, header, span)
     field = "pattern" if header.field == "pattern" else "real"
-    size = f"{m} {n} {header.n_entries}" if header.layout == "coordinate" else f"{header.n_entries} 1"
     if header.layout == "array" and not header.n_entries:
         if any(map(bytes.strip, blocks)):
             raise InputError("the body disagrees with the header, which declares no entries.")
         return np.empty((0, 1))
-    # The padding keeps the line numbers in scipy's messages true.
-    padding = "%\n" * (header.n_lines - 2)
-    start = f"%%MatrixMarket matrix {header.layout} {field} general\n{padding}{size}\n"
+    # scipy cannot read an empty array, so an empty span of one is lent a value.
+    lent = int(header.layout == "array" and not span.n_entries)
+    size = f"{m} {n} {span.n_entries}" if header.layout == "coordinate" else f"{span.n_entries + lent} 1"
+    start = f"%%MatrixMarket matrix {header.layout} {field} general\n{size}\n" + "0\n" * lent
     stream = _Blocks(itertools.chain([start.encode()], blocks))
     try:
-        return mmread(io.BufferedReader(stream, 2**16), spmatrix=False)
+        stored = mmread(io.BufferedReader(stream, 2**16), spmatrix=False)
+        return stored[1:] if lent else stored
     except (ValueError, OverflowError) as error:
+        unseen = header.n_lines + span.lines_before - start.count("\n")
+        cause = re.sub(r"(?<=^Line )\d+", lambda number: str(int(number[0]) + unseen), str(error))
         raise InputError(
             f"the body disagrees with the header, which declares {header.n_entries:,} entries of a "
-            f"{format_shape(header.shape)} matrix, numbered from 1. {error}"
+            f"{format_shape(header.shape)} matrix, numbered from 1. {cause}"
         ) from error
     finally:
         if stream.failure:
             raise stream.failure
 
 
-def _expand_coordinate(stored: coo_array, header: _Header) -> coo_array:
+def _expand_coordinate(stored: coo_array, header: Header) -> coo_array:
     if header.symmetry == "general":
         return stored
-    off_diagonal = stored.row != stored.col
-    rows, columns, values = stored.row[off_diagonal], stored.col[off_diagonal], stored.data[off_diagonal]
-    upper = rows < columns
-    if upper.any() and not upper.all():
+    refuse_mirror_images(stored.row, stored.col, header)
+    rows, columns, values = both_triangles([*stored.coords, stored.data], header)
+    return coo_array((values, (rows, columns)), shape=header.shape)
+
+
+def both_triangles(entries: list[Array], header: Header) -> list[Array]:
+    """The rows, columns and values, followed by the mirror images of those that are off the diagonal."""
+    rows, columns, values = entries
+    off = rows != columns
+    images = columns[off], rows[off], _mirrored(values[off], header)
+    return [np.concatenate(pair) for pair in zip(entries, images, strict=True)]
+
+
+def refuse_mirror_images(rows: Array, columns: Array, header: Header) -> None:
+    upper, lower = rows < columns, rows > columns
+    if upper.any() and lower.any():
         keys = np.minimum(rows, columns).astype(np.int64) * header.shape[0] + np.maximum(rows, columns)
-        twice = np.intersect1d(keys[upper], keys[~upper])
+        twice = np.intersect1d(keys[upper], keys[lower])
         if twice.size:
             i, j = (index + 1 for index in divmod(int(twice[0]), header.shape[0]))
             raise InputError(
                 f"the header says {header.symmetry}, but both ({i}, {j}) and ({j}, {i}) are listed. "
                 "Keep one triangle, or change the header to general."
             )
-    data = np.concatenate([stored.data, _mirrored(values, header)])
-    coordinates = np.concatenate([stored.row, columns]), np.concatenate([stored.col, rows])
-    return coo_array((data, coordinates), shape=header.shape)
 
 
-def _expand_array(values: Array, header: _Header) -> Array:
+def _expand_array(values: Array, header: Header) -> Array:
     if header.symmetry == "general":
         return values.reshape(header.shape, order="F")
     # The lower triangle by columns comes in the order of the upper one by rows.
@@ -217,7 +262,7 @@ def _expand_array(values: Array, header: _Header) -> Array:
     return matrix
 
 
-def _mirrored(values: Array, header: _Header) -> Array:
+def _mirrored(values: Array, header: Header) -> Array:
     return -values if header.symmetry == "skew-symmetric" else values
 
 

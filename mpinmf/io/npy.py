@@ -1,6 +1,7 @@
 """NumPy's .npy files."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,6 +11,12 @@ from numpy.lib import format as npy_format
 from mpinmf.canonical import check_numeric, format_shape
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.unread import UnreadArray, is_large
+
+
+class _Mapped(UnreadArray):
+    def opened(self) -> AbstractContextManager[Any]:
+        return nullcontext(np.load(str(self.path), mmap_mode="r"))
 
 
 def read_npy(path: Path, request: Request) -> Contents:
@@ -24,7 +31,9 @@ def read_npy(path: Path, request: Request) -> Contents:
             f"truncated or damaged: the header's {format_shape(shape)} array takes {claimed:,} bytes, "
             f"but {body:,} follow."
         )
-    return Contents(np.load(path, mmap_mode="r"), "NumPy array, memory-mapped")
+    in_parts = request.in_parts and len(shape) in (2, 3) and is_large(body)
+    matrix = _Mapped(sides=shape, path=path, n_bytes=body) if in_parts else np.load(path, mmap_mode="r")
+    return Contents(matrix, "NumPy array, memory-mapped")
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:

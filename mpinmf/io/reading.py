@@ -15,8 +15,10 @@ from mpinmf.canonical import canonical_csr, check_numeric, check_shape, format_s
 from mpinmf.errors import InputError
 from mpinmf.io import petsc_binary
 from mpinmf.io.dataset import Contents, Dataset, Request
+from mpinmf.io.faults import blaming, expecting_damage, explaining
 from mpinmf.io.formats import COMPRESSIONS, FORMATS, TEXT, Format
 from mpinmf.io.generators import GENERATORS, generate
+from mpinmf.io.unread import Unread
 
 
 def read(
@@ -33,6 +35,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     image_shape: tuple[int, int] | None = None,
+    _in_parts: bool = False,
 ) -> Dataset:
     """Read a file, a 10x folder, a spec such as `mesh:200x200` or `suitesparse:HB/bcspwr10`, or an object.
 
@@ -53,11 +56,10 @@ def read(
     given = {field: value for field, value in given.items() if value is not None}
     # Unlike Path.is_file, this takes a column's name that is too long for a file's.
     vectors = tuple(name for name in given.values() if isinstance(name, str) and not os.path.isfile(name))  # noqa: PTH113
-    request = Request(variable, header, name_column, decimal, encoding, vectors)
+    request = Request(variable, header, name_column, decimal, encoding, vectors, _in_parts)
 
     is_named = isinstance(source, str | os.PathLike)
-    prefix = f"{os.fspath(source)}: " if is_named else ""
-    try:
+    with blaming(os.fspath(source) if is_named else None), explaining():
         contents = (
             _from_name(os.fspath(source), format, request) if is_named else _from_object(source, request)
         )
@@ -74,12 +76,6 @@ def read(
 
             dataset = annotate(dataset, given, contents, encoding)
         return dataset
-    except InputError as error:
-        raise InputError(f"{prefix}{error}") from error.__cause__
-    except OSError as error:
-        raise InputError(f"{prefix}{error.strerror}.") from error
-    except MemoryError as error:
-        raise InputError(f"{prefix}its contents do not fit in memory.") from error
 
 
 def _from_object(source: Any, request: Request) -> Contents:
@@ -106,7 +102,7 @@ def _from_name(text: str, format_name: str | None, request: Request) -> Contents
     path, (scheme, colon, rest) = Path(text), text.partition(":")
     if scheme in GENERATORS and not path.is_file():
         _check_request(request, (), "a generator")
-        made = generate(text)
+        made = generate(text, in_parts=request.in_parts)
         return Contents(made.matrix, made.description)
     if scheme == "suitesparse" and colon and not path.is_file():
         from mpinmf.io.suitesparse import cached_file
@@ -125,14 +121,13 @@ def _from_file(path: Path, file_format: Format, request: Request) -> Contents:
     _check_request(request, file_format.takes, f"the {file_format.title} format")
     module, function = file_format.reader.split(".")
     reader = getattr(import_module(f"mpinmf.io.{module}"), function)
-    try:
-        return reader(path, request)
-    except (InputError, MemoryError, PermissionError, IsADirectoryError):
-        raise
-    except Exception as error:
-        # On damaged files, the libraries and the decompressors raise a dozen undocumented types.
-        cause = str(error).strip()
-        raise InputError(f"truncated, damaged or not a {file_format.title} file ({cause}).") from error
+    with expecting_damage(file_format.title):
+        contents = reader(path, request)
+    if isinstance(contents.matrix, Unread):
+        # The ranks need not have the same working folder.
+        located = dataclasses.replace(contents.matrix, path=path.absolute(), title=file_format.title)
+        return dataclasses.replace(contents, matrix=located)
+    return contents
 
 
 def _check_request(request: Request, takes: tuple[str, ...], what: str) -> None:
@@ -161,17 +156,21 @@ def _format_of(path: Path) -> Format:
 
 def _as_dataset(contents: Contents) -> Dataset:
     matrix = contents.matrix
-    if not isinstance(matrix, np.ndarray) or matrix.ndim != 3:
+    is_unread = isinstance(matrix, Unread)
+    sides: Any = matrix.sides if is_unread else matrix.shape if isinstance(matrix, np.ndarray) else ()
+    if len(sides) != 3:
         return Dataset(matrix, contents.row_names, contents.column_names, contents.description)
-    height, width, bands = matrix.shape
+    height, width, bands = sides
     cube = f"a cube of {height} x {width} pixels by {bands} bands"
     description = ", ".join(filter(None, [contents.description, cube]))
-    return Dataset(
-        matrix.reshape(height * width, bands), description=description, image_shape=(height, width)
-    )
+    pixels = matrix if is_unread else matrix.reshape(height * width, bands)
+    return Dataset(pixels, description=description, image_shape=(height, width))
 
 
 def _checked(dataset: Dataset) -> Dataset:
+    if isinstance(dataset.matrix, Unread):
+        check_shape(dataset.matrix.shape)
+        return dataset
     if issparse(dataset.matrix):
         return dataclasses.replace(dataset, matrix=canonical_csr(dataset.matrix))
     try:

@@ -95,7 +95,8 @@ def _require_whole(result: Result) -> None:
     if (len(result.rows), len(result.columns)) != (m, n):
         raise InputError(
             f"this rank has only {len(result.rows)} of W's {m} rows and {len(result.columns)} of H's {n} "
-            'columns, so it cannot save the result. Use gather="all", or gather="root" and save on rank 0.'
+            'columns, so it cannot save the result. Use gather="all", or gather="root" and save on rank 0, '
+            "or call save(path, comm=comm) on every rank."
         )
 
 

@@ -11,12 +11,17 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def from_variables(
-    shapes: Shapes, names: Collection[str], load: Callable[[str], Any], request: Request, title: str
+    shapes: Shapes,
+    names: Collection[str],
+    load: Callable[[str], Any],
+    request: Request,
+    title: str,
+    load_matrix: Callable[[str], Any] | None = None,
 ) -> Contents:
     """The matrix or cube among the numeric `shapes`, and the requested vectors among all `names`."""
     vectors = request.fetch(names, load)
     chosen = choose_variable({name: shapes[name] for name in shapes if name not in vectors}, request.variable)
-    return Contents(load(chosen), f"{title} {chosen}", vectors=vectors)
+    return Contents((load_matrix or load)(chosen), f"{title} {chosen}", vectors=vectors)
 
 
 def choose_variable(shapes: Shapes, variable: str | None) -> str:

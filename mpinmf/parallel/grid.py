@@ -7,7 +7,7 @@ import numpy as np
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.parallel.layout import Deal, Layout
-from mpinmf.parallel.rows import move_rows
+from mpinmf.parallel.rows import count_indices, move_rows
 from mpinmf.parallel.team import Team
 from mpinmf.solvers.matrix import Matrix, local_matrix
 from mpinmf.timing import phase
@@ -93,7 +93,7 @@ def distribute(team: Team, piece: DenseOrSparse, bounds: Array, grid: tuple[int,
             layout, stored = Layout.for_dense(shape, grid), shape[0] * shape[1]
         else:
             row_counts = np.concatenate(team.allgather(np.diff(piece.indptr)))
-            column_counts = team.total(_count_columns(piece.indices, shape[1]), "distribute")
+            column_counts = team.total(count_indices(piece.indices, shape[1]), "distribute")
             layout, stored = Layout.for_sparse(row_counts, column_counts, grid), int(column_counts.sum())
         block = move_rows(
             team,
@@ -102,7 +102,9 @@ def distribute(team: Team, piece: DenseOrSparse, bounds: Array, grid: tuple[int,
             lambda rank: layout.rows.block(layout.place(rank)[0]),
             lambda rank: layout.columns.block(layout.place(rank)[1]),
         )
-        if isinstance(block, np.ndarray) and (np.may_share_memory(block, piece) or not block.flags.forc):
+        if isinstance(block, np.ndarray) and (
+            (block.size < piece.size and np.may_share_memory(block, piece)) or not block.flags.forc
+        ):
             block = block.copy(order="K")  # a view would keep all of `piece` alive
         i, j = layout.place(team.rank)
         left, right = _Line(team.split(i), layout.rows, i), _Line(team.split(j), layout.columns, j)
@@ -123,7 +125,7 @@ class Stripes:
         for piece in pieces:
             if team.size > 1 and not isinstance(piece, np.ndarray):
                 row_counts += np.diff(piece.indptr)
-                column_counts += _count_columns(piece.indices, n)
+                column_counts += count_indices(piece.indices, n)
         counts = np.concatenate(team.allgather(row_counts)), team.total(column_counts, "distribute")
         shares = (np.cumsum(side) * team.size // (side.sum() + 1) for side in counts)
         self._deals = [
@@ -153,12 +155,3 @@ class Stripes:
             sides.append(GridMatrix(team, local_matrix(block), alone, _Line(team, other, 0), shape, stored))
         sides[0].T, sides[1].T = sides[1], sides[0]
         return sides[0]
-
-
-def _count_columns(indices: Array, n: int) -> Array:
-    """In slices, because bincount widens what it is given to 64 bits."""
-    step = max(n, 1 << 20)
-    slices = (
-        np.bincount(indices[start : start + step], minlength=n) for start in range(0, len(indices), step)
-    )
-    return sum(slices, np.zeros(n, np.int64))

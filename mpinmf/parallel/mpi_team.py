@@ -1,5 +1,6 @@
 """A team over an MPI communicator."""
 
+import pickle
 import sys
 import time
 import traceback
@@ -19,6 +20,8 @@ from mpinmf.timing import phase
 
 # How long a failed rank waits to learn that all the others have failed too.
 _GRACE_SECONDS = 3.0
+# Open MPI counts bytes in 32 bits.
+_MOST_BYTES = 2**30
 
 
 def _completes(request: MPI.Request, within: float = inf) -> bool:
@@ -62,7 +65,14 @@ class MpiTeam(Team):
         return [value, *others[1:]] if others else []
 
     def allgather(self, value: T) -> list[T]:
-        return MPI.Intracomm(self.comm).allgather(value)
+        # pkl5's own allgather takes a round for each rank, so only long values go that way.
+        packed = pickle.dumps(value, 5)
+        short = MPI.Intracomm(self.comm).allgather(packed if len(packed) * self.size < _MOST_BYTES else None)
+        del packed
+        return [
+            self.comm.bcast(value, rank) if item is None else pickle.loads(item)
+            for rank, item in enumerate(short)
+        ]
 
     def scatter(self, make: Callable[[int], T]) -> T:
         if not self.is_root:

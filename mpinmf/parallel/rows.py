@@ -15,6 +15,15 @@ def even_bounds(count: int, parts: int) -> Array:
     return count * np.arange(parts + 1) // parts
 
 
+def count_indices(indices: Array, n: int) -> Array:
+    """How often each of 0 to n - 1 occurs. In slices, because bincount widens what it is given to 64 bits."""
+    step = max(n, 1 << 20)
+    slices = (
+        np.bincount(indices[start : start + step], minlength=n) for start in range(0, len(indices), step)
+    )
+    return sum(slices, np.zeros(n, np.int64))
+
+
 def _take(array: DenseOrSparse, indices: Array, axis: int) -> DenseOrSparse:
     """Rows or columns of an array, without a copy where they are all of them or a dense range."""
     chosen: Array | slice = indices
@@ -67,6 +76,7 @@ def move_rows(
     sources = np.full(shape[0], stacked.shape[0] - 1)
     if parcels:
         sources[np.concatenate([places for places, _ in parcels])] = np.arange(stacked.shape[0] - 1)
+    del parcels
     return stacked[sources]
 
 

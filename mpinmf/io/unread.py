@@ -1,0 +1,96 @@
+"""A matrix that the root has found and measured, for every rank to read its own rows of."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from mpinmf.arrays import DenseOrSparse
+from mpinmf.io.faults import expecting_damage, explaining
+from mpinmf.parallel.budget import require_on_nodes
+from mpinmf.parallel.rows import even_bounds
+from mpinmf.parallel.team import Team
+
+SMALL_BYTES = 8 << 20
+"""Less than this is read by the root alone, which spares the other ranks the imports and the messages."""
+
+
+def is_large(n_bytes: int) -> bool:
+    return n_bytes >= SMALL_BYTES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unread(ABC):
+    """Small enough to broadcast. It stands in for the matrix while names and labels are attached."""
+
+    sides: tuple[int, ...]
+    """Of the matrix or cube as it is stored."""
+    path: Path | None = None
+    title: str = ""
+    """Of the file's format."""
+    transposed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        m, n = math.prod(self.sides[:-1]), self.sides[-1]
+        return (n, m) if self.transposed else (m, n)
+
+    @property
+    def T(self) -> Self:
+        return replace(self, transposed=not self.transposed)
+
+    @abstractmethod
+    def own_rows(self, team: Team) -> DenseOrSparse:
+        """This rank's range of rows, which is never empty. Communicates."""
+
+    def suits(self, team: Team) -> bool:
+        """Whether each rank can have a row, and sees the file: a disk may be local. Communicates."""
+        if min(self.shape[0], math.prod(self.sides[:-1])) < team.size:
+            return False
+        try:
+            status = self.path and self.path.stat()
+        except OSError:
+            status = None
+        return len(set(team.allgather(status and (status.st_size, status.st_mtime_ns)))) == 1
+
+    @contextmanager
+    def reading(self, team: Team) -> Iterator[None]:
+        """A block that does not communicate. The first rank's fault in it is raised on all of them."""
+        with team.agreeing(), explaining(), expecting_damage(self.title):
+            yield
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnreadArray(Unread):
+    """A dense matrix or cube in a file that can be sliced."""
+
+    n_bytes: int
+
+    @abstractmethod
+    def opened(self) -> AbstractContextManager[Any]:
+        """Something that gives an ndarray for a slice."""
+
+    def own_rows(self, team: Team) -> DenseOrSparse:
+        require_share(team, self.n_bytes, "reading it")
+        first, last = own_range(team, self.shape[0])
+        with self.reading(team), self.opened() as stored:
+            if self.transposed:
+                return stored[..., first:last].reshape(-1, last - first).T
+            width = math.prod(self.sides[1:-1])
+            lines = stored[first // width : -(-last // width)].reshape(-1, self.sides[-1])
+            return lines[first % width :][: last - first]
+
+
+def own_range(team: Team, count: int) -> list[int]:
+    """Where this rank's even share of `count` items begins and ends."""
+    return even_bounds(count, team.size)[team.rank : team.rank + 2].tolist()
+
+
+def require_share(
+    team: Team, n_bytes: int, what: str, each: int = 0, advice: str = "Use more nodes."
+) -> None:
+    """Refuse unless every rank can hold its share of `n_bytes`, and `each` besides. Communicates."""
+    require_on_nodes(team, team.on_this_node(), n_bytes // team.size + each, what, advice)

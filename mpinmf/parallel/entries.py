@@ -1,0 +1,64 @@
+"""Bringing entries that lie on any rank to the ranks that are to hold their rows."""
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.parallel.rows import count_indices, even_bounds, move_rows
+from mpinmf.parallel.team import Team
+
+
+def balanced_bounds(counts: Array, parts: int) -> Array:
+    """Like `even_bounds`, for items with these counts. No range is empty, if there are items enough."""
+    ends, least = np.cumsum(counts + 1), even_bounds(len(counts), parts).clip(max=np.arange(parts + 1))
+    bounds = ends.searchsorted(even_bounds(int(ends[-1]), parts), "right")
+    return least + np.maximum.accumulate(bounds - least).clip(max=len(counts) - least[-1])
+
+
+def send_to_rows(team: Team, fields: list[Array], bounds: Array) -> list[Array]:
+    """The entries whose first field is in this rank's range, in the order of the ranks. Communicates.
+
+    `fields` is emptied as they are sent, so that no more than one of them exists twice.
+    """
+    ranks = np.arange(team.size, dtype=np.min_scalar_type(team.size))
+    owners = np.repeat(ranks, np.diff(bounds))[fields[0]]
+    arrived = []
+    while fields:
+        parcels = team.exchange(lambda rank: fields[0][owners == rank])
+        del fields[0]
+        arrived.append(np.concatenate(parcels))
+        del parcels
+    return arrived
+
+
+def rows_from_entries(
+    team: Team, entries: list[Array], shape: tuple[int, int], bounds: Array | None = None
+) -> coo_array:
+    """This rank's range of rows, from all ranks' rows, columns and values. Communicates.
+
+    `entries` is emptied. Without `bounds`, the ranges have about equal numbers of entries.
+    """
+    if bounds is None:
+        bounds = balanced_bounds(team.total(count_indices(entries[0], shape[0]), "read"), team.size)
+    rows, columns, values = send_to_rows(team, entries, bounds)
+    first, last = bounds[team.rank : team.rank + 2].tolist()
+    rows -= first
+    return coo_array((values, (rows, columns)), shape=(last - first, shape[1]))
+
+
+def rows_of_transpose(team: Team, piece: DenseOrSparse, bounds: Array | None = None) -> Array | Sparse:
+    """This rank's range of rows of A^T, where the ranks' pieces follow one another in A. Communicates."""
+    held = np.cumsum([0, *team.allgather(piece.shape[0])]).tolist()
+    m, n = held[-1], piece.shape[1]
+    if isinstance(piece, np.ndarray):
+        cuts = even_bounds(n, team.size) if bounds is None else bounds
+        own = np.arange(*held[team.rank : team.rank + 2])
+        return move_rows(team, piece, own, lambda _: np.arange(m), lambda r: np.arange(*cuts[r : r + 2])).T
+    numbers = np.arange(*held[team.rank : team.rank + 2], dtype=np.int32)
+    entries = [
+        piece.indices.astype(np.int32, copy=False),
+        np.repeat(numbers, np.diff(piece.indptr)),
+        piece.data,
+    ]
+    del piece
+    return rows_from_entries(team, entries, (n, m), bounds).tocsr()
