@@ -1,9 +1,13 @@
 """One factorization or transform, from the caller's data to a `Result`."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mpinmf.assembly import assemble
+from mpinmf.checkpoint.keeper import Checkpoint, check_place
+from mpinmf.checkpoint.signals import catching_signals
 from mpinmf.errors import InputError
 from mpinmf.global_method import grid_for, solve_globally
 from mpinmf.job import Job, make_job
@@ -32,11 +36,32 @@ class Call(NamedTuple):
 
 def fit_once(team: Team, call: Call) -> Result:
     """Communicates."""
-    job = _job(team, call)
+    if not team.broadcast(call.options.checkpoint is not None):
+        return _fit(_job(team, call), call)
+    with catching_signals(pass_on=True) as signals:
+        path = team.broadcast(team.on_root(lambda: _checkpoint_path(call.options.checkpoint)))
+        job = _job(team, call)
+        checkpoint = Checkpoint(job, path, signals)
+        job.watch.keeper, job.watch.active = checkpoint, True
+        return replace(_fit(job, call), resumed_from=checkpoint.resumed_from)
+
+
+def _checkpoint_path(given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"checkpoint must be the name of a file, not {given!r}.")
+    check_place(Path(given))
+    return Path(given)
+
+
+def _fit(job: Job, call: Call) -> Result:
+    team = job.team
     bounds, labels, grid = job.problem.bounds, job.problem.about.labels, grid_for(job)
-    method, reason = choose_method(job)
-    facts: dict[str, Any] = {"method": method, "reason": reason, "threads": call.threads}
-    if method == "multifrontal":
+    # A resumed run keeps its method, even if --grid would now sway the choice.
+    choice = job.watch.keeper.settled(
+        "choice", lambda: dict(zip(("method", "reason"), choose_method(job), strict=True))
+    )
+    facts: dict[str, Any] = choice | {"threads": call.threads}
+    if facts["method"] == "multifrontal":
         solution, facts["tree"] = solve_multifrontal(job)
     else:
         # A loss of its own needs whole rows, whatever the grid.

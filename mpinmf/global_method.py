@@ -47,6 +47,8 @@ def start_factors(job: Job, matrix: Matrix) -> Pair:
     """This rank's rows of the W and H^T that the options ask to start from. Communicates."""
     team, k, name = job.team, job.options.k, job.options.named_start
     columns = matrix.T.rows
+    if job.watch.keeper.resumes:
+        job.start, name = None, "random"
     given = team.broadcast(job.start is not None)
     if given:
         (W, H_t), job.start = job.start or (None, None), None

@@ -14,7 +14,7 @@ LAYERS = [
     {"restarts"},
     {"fitting"},
     {"analysis", "assembly", "projection", "models", "losses"},
-    {"multifrontal", "global_method", "job", "problem", "preparation", "result", "io"},
+    {"checkpoint", "multifrontal", "global_method", "job", "problem", "preparation", "result", "io"},
     {"parallel"},
     {"solvers"},
     {"kernels"},

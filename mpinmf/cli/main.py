@@ -6,6 +6,7 @@ the facts of the run on rank 0 and None elsewhere, and `describe(facts)`, which 
 
 import argparse
 import io
+import os
 import sys
 import time
 import traceback
@@ -14,6 +15,7 @@ from contextlib import nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
 from mpinmf import __version__
+from mpinmf.checkpoint.signals import SAVED_AND_STOPPED, Stopped, catching_signals
 from mpinmf.cli import export, fit, info, reorder, report, select_k, transform
 from mpinmf.cli.interrupt import ending_on_interrupt
 from mpinmf.cli.summary import show
@@ -58,7 +60,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. Returns 0, or 2 for bad input or usage, or 1 for any other failure."""
+    """Run one command. Returns 0, 2 for bad input or usage, 75 after a signal's checkpoint, or else 1."""
     try:
         comm = launched_world()
     except InputError as error:
@@ -75,7 +77,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _refuse(error, is_root)
     except SystemExit:
         return 0
-    with ending_on_interrupt(comm, is_root):
+    # A signal that comes after the last save lets the result be written.
+    catching = catching_signals(pass_on=False) if _checkpoint_of(arguments) else nullcontext()
+    with ending_on_interrupt(comm, is_root), catching:
         return _run(arguments, comm, is_root)
 
 
@@ -85,7 +89,14 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if unknown:
         # argparse would refer to the program's help, not the command's.
         arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    checkpoint = _checkpoint_of(arguments)
+    if checkpoint and arguments.output and os.path.realpath(checkpoint) == os.path.realpath(arguments.output):
+        arguments.parser.error("--checkpoint and -o must name different files")
     return arguments
+
+
+def _checkpoint_of(arguments: argparse.Namespace) -> str | None:
+    return getattr(arguments, "checkpoint", None) if arguments.command is fit else None
 
 
 def _run(arguments: argparse.Namespace, comm: Any, is_root: bool) -> int:
@@ -97,6 +108,10 @@ def _run(arguments: argparse.Namespace, comm: Any, is_root: bool) -> int:
             facts = arguments.command.run(arguments, team, comm)
     except InputError as error:
         return _refuse(error, is_root)
+    except (Stopped, KeyboardInterrupt) as stop:
+        if is_root:
+            print(f"mpinmf: {stop}", file=sys.stderr, flush=True)
+        return SAVED_AND_STOPPED
     except Exception:
         if is_root:
             traceback.print_exc()

@@ -3,14 +3,17 @@
 import itertools
 import os
 import tempfile
+import time
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from mpinmf.errors import InputError
 
+_ABANDONED_SECONDS = 24 * 3600
 _drafts: set[Path] = set()
 
 
@@ -49,7 +52,8 @@ def draft_of(path: Path) -> Iterator[BinaryIO]:
     """A new file beside `path`, which takes its place if the block succeeds and is removed if not."""
     with _explained(path):
         target = _target(path)
-        draft = target.with_name(f".mpinmf-{uuid.uuid4().hex}.draft")
+        discard_drafts_of(target, _is_abandoned)
+        draft = target.with_name(f"{_prefix(target)}-{_host()}-{os.getpid()}-{uuid.uuid4().hex}.draft")
         _drafts.add(draft)
         try:
             with draft.open("x+b") as stream:
@@ -67,6 +71,35 @@ def discard_drafts() -> None:
     """For a process that is about to end without unwinding."""
     for draft in list(_drafts):
         draft.unlink(missing_ok=True)
+
+
+def discard_drafts_of(path: Path, chosen: Callable[[Path], bool] = Path.exists) -> None:
+    """Remove what killed runs left beside `path`. Unless told otherwise, nobody else is writing it."""
+    target = _target(path)
+    for draft in target.parent.glob(f"{_prefix(target)}-*-*-*.draft"):
+        with suppress(OSError, ValueError):
+            if chosen(draft):
+                draft.unlink()
+
+
+def _is_abandoned(draft: Path) -> bool:
+    """Of a writer on another host, only its silence tells."""
+    _, _, host, pid, _ = draft.name.split("-")
+    if host == _host():
+        try:
+            os.kill(int(pid), 0)
+        except ProcessLookupError:
+            return True
+    return time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS
+
+
+def _prefix(target: Path) -> str:
+    """The name itself may be too long to add to."""
+    return f".mpinmf-{zlib.crc32(os.fsencode(target.name)):08x}"
+
+
+def _host() -> str:
+    return f"{zlib.crc32(os.fsencode(os.uname().nodename)):08x}"
 
 
 def _target(path: Path) -> Path:

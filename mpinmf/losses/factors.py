@@ -12,6 +12,7 @@ from mpinmf.solvers.loop import Fit, Iterate
 from mpinmf.solvers.moves import worst_fitted_rows
 from mpinmf.solvers.penalties import Penalties, Shift
 from mpinmf.solvers.settings import Settings
+from mpinmf.solvers.state import State, nested, slots
 from mpinmf.timing import phase
 
 _NOISE = {"float32": 5e-8, "float64": 1e-14}
@@ -39,6 +40,12 @@ class _Side:
         self.factor, self.best = start, aligned_copy(start)
         self.unextrapolated = aligned_copy(start) if extrapolates else start
         self.summary = loss.summarise(start)
+
+    def state(self) -> State:
+        state = slots(self, self.matrix.rows, current="factor", best="best")
+        if self.unextrapolated is not self.factor:
+            state |= slots(self, self.matrix.rows, unextrapolated="unextrapolated")
+        return state
 
     def update(self, other: "_Side", steps: Steps, strength: float, measure: bool) -> Misfit:
         shift = Shift(*np.zeros((3, self.factor.shape[1])))
@@ -75,6 +82,14 @@ class LossFactors(Iterate):
     def best(self) -> tuple[Array, Array]:
         """The pair that was last kept."""
         return self._w.best, self._h.best
+
+    def state(self) -> State:
+        sides = nested(left=self._w.state(), right=self._h.state())
+        return sides | slots(self, scale="_scale", started="_started")
+
+    def resumed(self) -> None:
+        for side in (self._w, self._h):
+            side.summary = side.loss.summarise(side.factor)
 
     def step(self, momentum: float) -> Fit:
         w, h = self._w, self._h

@@ -15,6 +15,7 @@ from mpinmf.solvers.loop import Fit
 from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
+from mpinmf.solvers.state import State, slots
 from mpinmf.timing import phase
 
 _MOST_COUPLING = 2.0**20
@@ -41,6 +42,9 @@ class Symmetric(Model):
         self._before = self.w.factor.copy()
         self._error = self._error_before = inf
         self._is_current = False
+
+    def state(self) -> State:
+        return super().state() | slots(self, coupling="coupling")
 
     def step(self, momentum: float) -> Fit:
         w = self.w

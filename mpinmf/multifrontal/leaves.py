@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from mpinmf.arrays import Array, Sparse
+from mpinmf.checkpoint.keeper import Checkpoint
+from mpinmf.checkpoint.leaves import LeafKeeper
 from mpinmf.job import Job
 from mpinmf.multifrontal.allocate import energy_shares, equal_shares, estimate_gains
 from mpinmf.multifrontal.costs import LOOP_SECONDS, dense_iteration
@@ -66,7 +68,11 @@ def solve_leaves(job: Job, tree: Tree, settings: Settings) -> Solution:
     """Sparse factors from independent leaves. The root has A, and gets all of the factors. Communicates."""
     team, k = job.team, job.options.k
     fronts = _Fronts(team, job.problem.piece, tree)
-    shares = equal_shares(tree, k) if job.options.allocation == "equal" else _by_energy(team, tree, k, fronts)
+    keeper, is_equal = job.watch.keeper, job.options.allocation == "equal"
+    shares = keeper.settled(
+        "allocation",
+        lambda: {"shares": equal_shares(tree, k) if is_equal else _by_energy(team, tree, k, fronts)},
+    )["shares"]
     shapes = np.column_stack((np.diff(tree.row_offsets), np.diff(tree.column_offsets)))
     costs = LOOP_SECONDS + dense_iteration(shapes.sum(axis=1), tree.front_nnz, shares)
     plan = schedule(costs, team.size, LEAST_SHARE_SECONDS)
@@ -82,7 +88,11 @@ def solve_leaves(job: Job, tree: Tree, settings: Settings) -> Solution:
     if any(len(ranks) > 1 for ranks in plan):
         crew = team.split(own[0] if own and len(plan[own[0]]) > 1 else len(plan) + team.rank)
     started, firsts, solved = job.watch.seconds, np.cumsum(shares) - shares, []
+    leaf_keeper = LeafKeeper(keeper, plan) if isinstance(keeper, Checkpoint) else None
+    job.watch.keeper = leaf_keeper or keeper
     for leaf in own:
+        if leaf_keeper:
+            leaf_keeper.begin(leaf, crew)
         front = fronts.held.pop(leaf, None)
         solved.append(
             _solve_leaf(job, crew, settings, tree, leaf, front, int(shares[leaf]), int(firsts[leaf]))
@@ -90,6 +100,9 @@ def solve_leaves(job: Job, tree: Tree, settings: Settings) -> Solution:
         error = np.sqrt(solved[-1].squared_error / (solved[-1].squared_norm or 1))
         job.watch.report("leaves", len(solved), len(own), float(error))
         crew = Team()
+    if leaf_keeper:
+        leaf_keeper.end()
+    job.watch.keeper = keeper
     team.wait()
     with phase("gather"):
         return _combine(job, team.gather(solved), firsts, started)
@@ -122,12 +135,13 @@ def _solve_leaf(
         piece = csr_array((0, len(columns)), dtype=job.problem.dtype) if front is None else front
         bounds = np.array([0] + [len(rows)] * crew.size)
         matrix = distribute(crew, piece, bounds, choose_grid(len(rows), len(columns), crew.size))
-        name = job.options.named_start
+        name = "random" if job.watch.keeper.resumes else job.options.named_start
         start = STARTS[
             "nndsvd" if k and (name == "nndsvd" or (name == "auto" and settings.accelerate)) else "random"
         ]
         found = solve(matrix, *start(matrix, k, stream_key(job.options.seed, leaf)), settings, job.watch)
-        found.history["seconds"] -= began
+        # A resumed leaf began in an earlier run.
+        found.history["seconds"] -= found.history["seconds"].min(initial=began)
 
         def entries(factor: Array, numbers: Array) -> _Entries:
             i, j = np.nonzero(factor)
@@ -154,6 +168,7 @@ def _combine(job: Job, by_rank: list[list[_Solved]], firsts: Array, started: flo
         squared_norm = sum(leaf.squared_norm for leaf in leaves)
         squared_error = sum(leaf.squared_error for leaf in leaves)
         history = _joint_history(leaves, by_rank, squared_norm, started)
+        history["seconds"] = history["seconds"].clip(max=job.watch.seconds)
         figures = (weights, squared_norm, squared_error, all(leaf.converged for leaf in leaves), history)
     return Solution(W, H_t, np.arange(m), np.arange(n), *team.broadcast(figures))
 

@@ -1,6 +1,6 @@
 """Multifrontal NMF (Sao and Kannan): dissect on the root, solve the leaves, and refine."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,8 +14,9 @@ from mpinmf.multifrontal.leaves import solve_leaves
 from mpinmf.multifrontal.refine import refine
 from mpinmf.multifrontal.tree import Tree
 from mpinmf.options import Options
-from mpinmf.solvers.loop import joined_histories
+from mpinmf.solvers.loop import HISTORY, joined_histories
 from mpinmf.solvers.solve import Solution
+from mpinmf.solvers.state import Values
 from mpinmf.timing import phase
 
 # Leaves that refinement will go on from need not be polished.
@@ -54,24 +55,34 @@ def solve_multifrontal(job: Job) -> tuple[Solution, Tree]:
     if not problem.is_sparse:
         problem.piece = csr_array(problem.piece)
         problem.stored = team.broadcast(problem.piece.nnz)
-    tree = team.on_root(lambda: dissect_as_asked(problem.piece, options))
-    with phase("broadcast"):
-        tree = team.broadcast(tree)
+    keeper = job.watch.keeper
+    tree = Tree(**keeper.settled("tree", lambda: _dissect_on_root(job)))
 
     max_iter, tol = (
         (settings.max_iter, settings.tol) if options.refine == "auto" else (int(options.refine), 0.0)
     )
     if not from_leaves and problem.stored:
         return refine(job, tree, max_iter, tol), tree
-    rough = options.refine == "auto" and settings.tol > 0
-    leaves = solve_leaves(
-        job, tree, settings._replace(tol=max(settings.tol, _ROUGH_TOL)) if rough else settings
-    )
-    if not max_iter or not problem.stored:
-        return leaves, tree
-    if team.any(job.watch.halted):
-        return replace(leaves, converged=False), tree
-    job.start, history = (leaves.W, leaves.H_t) if team.is_root else None, leaves.history
-    del leaves
+    history = np.empty(0, HISTORY)
+    if not keeper.has("leaves"):
+        rough = options.refine == "auto" and settings.tol > 0
+        leaves = solve_leaves(
+            job, tree, settings._replace(tol=max(settings.tol, _ROUGH_TOL)) if rough else settings
+        )
+        if not max_iter or not problem.stored:
+            return leaves, tree
+        if team.any(job.watch.halted):
+            return replace(leaves, converged=False), tree
+        job.start, history = (leaves.W, leaves.H_t) if team.is_root else None, leaves.history
+        del leaves
+    earlier = keeper.settled("leaves", lambda: {"history": history})["history"]
     refined = refine(job, tree, max_iter, tol)
-    return replace(refined, history=joined_histories(history, refined.history)), tree
+    return replace(refined, history=joined_histories(earlier, refined.history)), tree
+
+
+def _dissect_on_root(job: Job) -> Values:
+    """The fields of the tree, on every rank. Communicates."""
+    tree = job.team.on_root(lambda: dissect_as_asked(job.problem.piece, job.options))
+    with phase("broadcast"):
+        tree = job.team.broadcast(tree)
+    return {field.name: getattr(tree, field.name) for field in fields(Tree)}

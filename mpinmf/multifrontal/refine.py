@@ -25,7 +25,9 @@ from mpinmf.parallel.rows import rows_to_root, scatter_rows
 from mpinmf.parallel.split import SplitMatrix, split_rows
 from mpinmf.solvers.loop import HISTORY, Run, iterate, joined_histories
 from mpinmf.solvers.matrix import CANCELLATION_LIMIT
+from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.solve import Solution
+from mpinmf.solvers.state import Values
 from mpinmf.timing import phase
 
 # Spreading the matrix anew is not worth it unless dense factors are clearly faster.
@@ -35,14 +37,29 @@ _FIRST_STEP_ALLOWANCE = 2
 
 def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
     """Run HALS from the job's start, with sparse factors for as long as that is faster. Communicates."""
-    team, problem = job.team, job.problem
+    keeper = job.watch.keeper
     settings = job.settings._replace(
         solver="hals", max_iter=max_iter, tol=tol, moves=job.settings.accelerate, warm_up=False
     )
+    outcome = np.empty(0, HISTORY) if keeper.has("handover") else _while_sparse(job, tree, settings)
+    if isinstance(outcome, Solution):
+        return outcome
+    history = keeper.settled("handover", lambda: {"history": outcome})["history"]
+    job.settings = settings._replace(max_iter=max_iter - len(history))
+    job.problem.notes.append(
+        f"the factors filled in, so refinement used dense ones from iteration {len(history) + 1}"
+    )
+    dense = solve_globally(job, "refine")
+    return replace(dense, history=joined_histories(history, dense.history))
+
+
+def _while_sparse(job: Job, tree: Tree, settings: Settings) -> Solution | Array:
+    """The solution; or, if dense factors should go on from the job's start, the history so far."""
+    team, problem, resumes = job.team, job.problem, job.watch.keeper.resumes
     (m, n), k = problem.shape, job.options.k
     with phase("distribute"):
         matrix = _split_along(job, tree)
-    W, H_t = job.start or (None, None)
+    W, H_t = (csr_array((m, k)), csr_array((n, k))) if resumes and team.is_root else job.start or (None, None)
     with phase("distribute"):
         start = (
             csr_array(scatter_rows(team, W, matrix.rows)),
@@ -56,35 +73,35 @@ def refine(job: Job, tree: Tree, max_iter: int, tol: float) -> Solution:
         matrix, start, (m, n, problem.stored), settings.accelerate, settings.penalties, dense_seconds
     )
     del start
-    history = np.empty(0, HISTORY)
     # The first step thins a start out, so only a start that is far too full skips it.
-    if factors.seconds <= _FIRST_STEP_ALLOWANCE * dense_seconds:
-        job.start = None
-        run = iterate(factors, settings, job.watch, "refine")
-        with phase("finish"):
-            solution, history = _finish(job, matrix, factors, run), run.history
-        if run.converged or len(history) == max_iter or not factors.gives_up() or team.any(job.watch.halted):
-            return solution
-        W, H_t = _on_root(job, solution)
-        job.start = (W, H_t) if team.is_root else None
-        del solution, W, H_t
-
-    job.settings = settings._replace(max_iter=max_iter - len(history))
-    problem.notes.append(
-        f"the factors filled in, so refinement used dense ones from iteration {len(history) + 1}"
-    )
-    del matrix, factors
-    dense = solve_globally(job, "refine")
-    return replace(dense, history=joined_histories(history, dense.history))
+    if not resumes and factors.seconds > _FIRST_STEP_ALLOWANCE * dense_seconds:
+        return np.empty(0, HISTORY)
+    job.start = None
+    run = iterate(factors, settings, job.watch, "refine")
+    with phase("finish"):
+        solution = _finish(job, matrix, factors, run)
+    is_over = run.converged or len(run.history) == settings.max_iter
+    if is_over or not factors.gives_up() or team.any(job.watch.halted):
+        return solution
+    W, H_t = _on_root(job, solution)
+    job.start = (W, H_t) if team.is_root else None
+    return run.history
 
 
 def _split_along(job: Job, tree: Tree) -> SplitMatrix:
     """Rows (under row dissection, columns) stay with their leaf, and a rank gets neighbouring leaves."""
     by_columns = tree.ordering == "row"
+
+    def order() -> Values:
+        if job.start is None:
+            return {}
+        W, H_t = job.start
+        return {"rows": _alike_together(W, tree.row_node), "columns": _alike_together(H_t, tree.column_node)}
+
+    found = job.watch.keeper.settled("order", order)
     A = orders = None
-    if job.start is not None:
-        A = job.problem.piece
-        orders = _alike_together(job.start[0], tree.row_node), _alike_together(job.start[1], tree.column_node)
+    if job.team.is_root:
+        A, orders = job.problem.piece, (found["rows"], found["columns"])
         if by_columns:
             A, orders = transposed(A), orders[::-1]
     matrix = split_rows(job.team, A, orders)

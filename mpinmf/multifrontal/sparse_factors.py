@@ -1,6 +1,5 @@
 """HALS on the whole problem, with both factors and their Gram matrices kept sparse."""
 
-from itertools import cycle
 from math import inf
 
 import numpy as np
@@ -15,6 +14,7 @@ from mpinmf.solvers.loop import Fit, Iterate
 from mpinmf.solvers.moves import move_components
 from mpinmf.solvers.penalties import Moments, Penalties, Shift
 from mpinmf.solvers.rules.hals import Hals
+from mpinmf.solvers.state import State, nested, slots
 from mpinmf.timing import phase
 
 # HALS leaves tails that shrink geometrically away from a component and never reach zero. They would
@@ -30,6 +30,11 @@ def sweep_terms(gram: Sparse, shift: Shift, norms: Array) -> Array:
     return np.column_stack((inverse, shift.linear, shift.coupling, own, _NEGLIGIBLE * norms))
 
 
+def _at_rest(factor: Sparse) -> SparseFactor:
+    indptr, indices, values = as_csr(factor, np.float64)
+    return SparseFactor(indptr, indices, values, values)
+
+
 class _Side:
     """One tall factor: W with the matrix A, or H^T with A^T."""
 
@@ -39,17 +44,46 @@ class _Side:
         self.replace(start)
         self.best = self.factor
 
+    def state(self) -> State:
+        rows = self.matrix.rows
+        own = slots(self, rows, current="current", unextrapolated="unextrapolated", best="kept")
+        return own | self._rule.state(rows)
+
+    @property
+    def current(self) -> Sparse:
+        return as_scipy(self.factor.csr, self.k)
+
+    @current.setter
+    def current(self, factor: Sparse) -> None:
+        self.factor = _at_rest(factor)
+
+    @property
+    def unextrapolated(self) -> Sparse:
+        """It has the pattern of `current`, so it is set after that."""
+        return as_scipy((self.factor.indptr, self.factor.indices, self.factor.unextrapolated), self.k)
+
+    @unextrapolated.setter
+    def unextrapolated(self, factor: Sparse) -> None:
+        self.factor = self.factor._replace(unextrapolated=as_csr(factor)[2])
+
+    @property
+    def kept(self) -> Sparse:
+        return as_scipy(self.best.csr, self.k)
+
+    @kept.setter
+    def kept(self, factor: Sparse) -> None:
+        self.best = _at_rest(factor)
+
     def replace(self, factor: Sparse) -> None:
-        indptr, indices, values = as_csr(factor, np.float64)
-        self.factor = SparseFactor(indptr, indices, values, values)
-        self._measure()
+        self.current = factor
+        self.measure()
 
     def update(self, other: "_Side", momentum: float) -> float:
         """Returns this rank's part of <A, W H>."""
         with phase("refine"):
             update = self._sweep(other, self._rule.next_sweeps(), momentum)
         self.factor = update.factor
-        self._measure()
+        self.measure()
         return update.overlap
 
     def explained(self, other: "_Side") -> Array:
@@ -64,9 +98,9 @@ class _Side:
 
     def retreat(self) -> None:
         self.factor = self.factor._replace(values=self.factor.unextrapolated)
-        self._measure()
+        self.measure()
 
-    def _measure(self) -> None:
+    def measure(self) -> None:
         factor, sums = self.factor, np.zeros(self.k)
         if self.penalties.own.l1:
             sums = self.matrix.total(np.bincount(factor.indices, factor.values, self.k) * 1.0, "allreduce")
@@ -93,7 +127,7 @@ class SparseFactors(Iterate):
         rules = (Hals(accelerate, product_cost(shape, stored, True, k)) for shape in ((m, n), (n, m)))
         self._w = _Side(matrix, W, next(rules), penalties)
         self._h = _Side(matrix.T, H_t, next(rules), penalties.swapped)
-        self._seeding_sides = cycle([(self._w, self._h), (self._h, self._w)])
+        self._moves = 0
         self.squared_norm = float(matrix.total(np.array([self._w.squares.sum()]))[0])
         self._size, self._dense_seconds = size, dense_seconds
         self.seconds = self._seconds_for(*matrix.total(np.array([W.nnz, H_t.nnz])))
@@ -101,7 +135,15 @@ class SparseFactors(Iterate):
     @property
     def best(self) -> tuple[Sparse, Sparse]:
         """The pair that was last kept."""
-        return as_scipy(self._w.best.csr, self._w.k), as_scipy(self._h.best.csr, self._h.k)
+        return self._w.kept, self._h.kept
+
+    def state(self) -> State:
+        sides = nested(left=self._w.state(), right=self._h.state())
+        return sides | slots(self, moves="_moves", cost="seconds")
+
+    def resumed(self) -> None:
+        self._w.measure()
+        self._h.measure()
 
     def step(self, momentum: float) -> Fit:
         w, h = self._w, self._h
@@ -145,9 +187,10 @@ class SparseFactors(Iterate):
         )
 
     def move(self, least_gain: float | None) -> bool:
-        w, h = next(self._seeding_sides)
+        self._moves += 1
+        w, h = (self._w, self._h) if self._moves % 2 else (self._h, self._w)
         with phase("move", whole=True):
-            factors = as_scipy(w.factor.csr, w.k), as_scipy(h.factor.csr, h.k)
+            factors = w.current, h.current
             residuals: Array = w.squares - w.explained(h)
             residuals[residuals < 1e-12 * w.squares] = 0
             moved = move_components(

@@ -1,7 +1,6 @@
 """Alternating updates of two dense factors, for any matrix and any update rule."""
 
 from functools import cached_property
-from itertools import cycle
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.moves import move_components
 from mpinmf.solvers.penalties import Moments, Penalties
 from mpinmf.solvers.rule import Rule
+from mpinmf.solvers.state import State, nested, slots
 from mpinmf.timing import phase
 
 # What one entry of A costs in a product, in multiply-adds of a dense kernel.
@@ -57,6 +57,11 @@ class Side:
         self._unextrapolated = aligned_copy(start) if accelerate and rule.extrapolates else None
         self.best = aligned_copy(start)
         self.measure()
+
+    def state(self) -> State:
+        rows = self.matrix.rows
+        own = slots(self, rows, current="factor", unextrapolated="_unextrapolated", best="best")
+        return own | self._rule.state(rows)
 
     def update(self, other: "Side", momentum: float) -> None:
         self.matrix.matmul(other.factor, self.cross)
@@ -154,6 +159,15 @@ class Alternation(Iterate):
 
     sides: tuple[Side, ...]
 
+    def state(self) -> State:
+        return nested(
+            **{name: side.state() for name, side in zip(("left", "right"), self.sides, strict=False)}
+        )
+
+    def resumed(self) -> None:
+        for side in self.sides:
+            side.measure()
+
     def retreat(self) -> None:
         for side in self.sides:
             side.retreat()
@@ -184,12 +198,15 @@ class DenseFactors(Alternation):
         self._w = Side(matrix, W, rule, accelerate, penalties, held=0)
         self._h = Side(matrix.T, H_t, rule, accelerate, penalties.swapped, held=penalties.fixed)
         self.sides = (self._w, self._h)
-        self._seeding_sides = cycle([(self._w, self._h), (self._h, self._w)])
+        self._moves = 0
 
     @property
     def best(self) -> tuple[Array, Array]:
         """The pair that was last kept."""
         return self._w.best, self._h.best
+
+    def state(self) -> State:
+        return super().state() | slots(self, steps="_steps", moves="_moves")
 
     def step(self, momentum: float) -> Fit:
         w, h = self._w, self._h
@@ -208,7 +225,8 @@ class DenseFactors(Alternation):
         return int(self._dead().sum())
 
     def move(self, least_gain: float | None) -> bool:
-        w, h = next(self._seeding_sides)
+        self._moves += 1
+        w, h = (self._w, self._h) if self._moves % 2 else (self._h, self._w)
         with phase("move", whole=True):
             residuals = w.residuals(h.moments.gram, w.matrix.times(h.factor))
             gain = least_gain and least_gain * self.squared_norm

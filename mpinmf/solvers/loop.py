@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from math import inf, sqrt
+from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from mpinmf.arrays import Array
 from mpinmf.solvers.relocation import Relocation
 from mpinmf.solvers.settings import Settings
+from mpinmf.solvers.state import State, nested, slots
 from mpinmf.solvers.watch import Watch
 
 HISTORY = np.dtype(
@@ -61,6 +62,14 @@ class Iterate(ABC):
     def on_any_rank(self, flag: bool) -> bool:
         """Whether `flag` is set anywhere."""
 
+    @abstractmethod
+    def state(self) -> State:
+        """All that the next step depends on, but for what `resumed` can work out. Kept factors are "best"."""
+
+    @abstractmethod
+    def resumed(self) -> None:
+        """Work out the rest, once the slots of `state` have been filled."""
+
     def gives_up(self) -> bool:
         """Whether another kind of solver should go on from here."""
         return False
@@ -106,60 +115,124 @@ def joined_histories(first: Array, second: Array) -> Array:
     return history
 
 
-def iterate(factors: Iterate, settings: Settings, watch: Watch, stage: str | None) -> Run:
-    """Improve `factors`, leaving the best pair kept. Communicates. Only a named `stage` is reported."""
-    momentum, relocation = _Momentum(factors.extrapolates), Relocation(factors.move, settings.moves)
-    max_iter, tol = settings.max_iter, settings.tol
-    best, last = Fit(inf, inf), inf
-    lowest: list[float] = []
-    history = []
-    fresh, converged = True, False
-    interrupted_at = inf
-    for iteration in range(1, max_iter + 1):
+class _Course:
+    """Where a loop has got to, between two iterations."""
+
+    def __init__(self, factors: Iterate, settings: Settings) -> None:
+        self._factors, self._max_iter, self._tol = factors, settings.max_iter, settings.tol
+        self._momentum = _Momentum(factors.extrapolates)
+        self._relocation = Relocation(factors.move, settings.moves)
+        self.best, self._last, self._interrupted_at = Fit(inf, inf), inf, inf
+        self.entries: list[tuple[int, float, float, float]] = []
+        self._lowest: list[float] = []
+        self._fresh, self.converged = True, False
+
+    @property
+    def history(self) -> Array:
+        return np.array(self.entries, HISTORY)
+
+    @history.setter
+    def history(self, entries: list[tuple[int, float, float, float]]) -> None:
+        self.entries = entries
+
+    @property
+    def is_over(self) -> bool:
+        return self.converged or len(self.entries) == self._max_iter
+
+    def state(self) -> State:
+        state = nested(
+            stopping=slots(
+                self,
+                history="history",
+                best_fit="best",
+                last="_last",
+                lowest="_lowest",
+                fresh="_fresh",
+                converged="converged",
+                interrupted_at="_interrupted_at",
+            ),
+            momentum=slots(self._momentum, weight="weight", ceiling="_ceiling"),
+            relocation=self._relocation.state(),
+            factors=self._factors.state(),
+        )
+        # Of its tall arrays, a loop that is over needs only the result.
+        over = self.is_over
+        return {name: slot for name, slot in state.items() if not over or slot.rows is None or "best" in name}
+
+    def step(self, watch: Watch) -> float:
+        """One iteration; returns the relative error."""
+        factors, momentum, lowest, entries = self._factors, self._momentum, self._lowest, self.entries
+        iteration = len(entries) + 1
         # At an all but exact fit, a step that momentum spoilt could not be told from a good one.
-        fresh = fresh or last < 10 * factors.noise
+        fresh = self._fresh or self._last < 10 * factors.noise
         fit = factors.step(0.0 if fresh else momentum.weight)
-        if not np.isfinite(fit.objective):
+        if not isfinite(fit.objective):
             raise FloatingPointError(f"the objective is {fit.objective} at iteration {iteration}")
         floor = min(lowest[-1] if lowest else inf, fit.objective)
         lowest.append(floor)
         if fit.objective <= floor + factors.noise:
             factors.keep()
-            best = fit
+            self.best = fit
         if factors.extrapolates and not fresh:
-            if fit.objective > last + factors.noise:
+            if fit.objective > self._last + factors.noise:
                 momentum.fail()
                 factors.retreat()
             else:
                 momentum.succeed()
-        last = fit.objective
+        self._last = fit.objective
 
         # A step that momentum spoilt is taken back, so it is no part of the history.
-        shown = best if factors.extrapolates else fit
+        shown = self.best if factors.extrapolates else fit
         error = sqrt(max(0.0, shown.squared_error))
-        history.append((iteration, watch.seconds, error, shown.objective))
-        if stage:
-            watch.report(stage, iteration, max_iter, error)
+        entries.append((iteration, watch.seconds, error, shown.objective))
 
-        least_gain = _least_gain(floor, tol)
-        converged = tol > 0 and len(lowest) > _WINDOW and lowest[-1 - _WINDOW] - floor <= least_gain
-        if converged and not factors.extrapolates:
+        self._least_gain = least_gain = _least_gain(floor, self._tol)
+        self.converged = (
+            self._tol > 0 and len(lowest) > _WINDOW and lowest[-1 - _WINDOW] - floor <= least_gain
+        )
+        if self.converged and not factors.extrapolates:
             # ALS and ADMM can climb for a while and then fall further than before.
-            converged = bool(
-                np.ptp([entry[-1] for entry in history[-1 - _WINDOW :]]) <= least_gain + 2 * factors.noise
+            self.converged = bool(
+                np.ptp([entry[-1] for entry in entries[-1 - _WINDOW :]]) <= least_gain + 2 * factors.noise
             )
-        if iteration == max_iter or (watch.active and factors.on_any_rank(watch.halted)):
-            break
-        if converged and floor >= interrupted_at:
+        return error
+
+    def prepare_next(self) -> None:
+        """Move components, or take a move back. Either one opens a new window."""
+        factors, floor, converged = self._factors, self._lowest[-1], self.converged
+        if converged and floor >= self._interrupted_at:
             # The run has only stalled because the last move did not pay.
             factors.restore()
-            fresh, interrupted_at = True, inf
-        elif fresh := floor > 10 * factors.noise and relocation.consider(
-            iteration, factors.count_dead(), floor, max(least_gain, factors.noise), converged
+            fresh, self._interrupted_at = True, inf
+        elif fresh := floor > 10 * factors.noise and self._relocation.consider(
+            len(self.entries), factors.count_dead(), floor, max(self._least_gain, factors.noise), converged
         ):
-            interrupted_at = inf if converged else floor
+            self._interrupted_at = inf if converged else floor
+        self._fresh = fresh
         if fresh:
-            converged, lowest = False, [floor]
-        if converged or factors.gives_up():
+            self.converged, self._lowest = False, [floor]
+
+
+def iterate(factors: Iterate, settings: Settings, watch: Watch, stage: str | None) -> Run:
+    """Improve `factors`, leaving the best pair kept. Communicates. Only a named `stage` is reported."""
+    course, keeper, max_iter = _Course(factors, settings), watch.keeper, settings.max_iter
+    if keeper.resumes:
+        keeper.resume(course.state())
+        factors.resumed()
+        if course.is_over or factors.gives_up():
+            return Run(course.best, course.converged, course.history)
+    for iteration in range(len(course.entries) + 1, max_iter + 1):
+        error = course.step(watch)
+        if stage:
+            watch.report(stage, iteration, max_iter, error)
+        if iteration == max_iter:
             break
-    return Run(best, converged, np.array(history, HISTORY))
+        called = watch.active and factors.on_any_rank(watch.halted or keeper.due)
+        if called and not keeper.saves:
+            break
+        course.prepare_next()
+        if course.converged or factors.gives_up() or (called and keeper.pause(course.state(), iteration)):
+            break
+    if keeper.saves:
+        keeper.finish(course.state(), len(course.entries))
+    return Run(course.best, course.converged, course.history)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from math import inf
 
+from mpinmf.solvers.state import State, slots
+
 # A dead component often comes back by itself within this many iterations, at no cost.
 _PATIENCE = 3
 # A move unsettles the run for many iterations, so it must gain this many times what keeps a run going.
@@ -19,6 +21,17 @@ class Relocation:
         self._move, self._live = move, live
         self._dead_for, self._fewest_dead, self._revivals_left = 0, inf, 2
         self._next_try, self._objective_at_last_try, self._moves_left = _PATIENCE, inf, 2
+
+    def state(self) -> State:
+        return slots(
+            self,
+            dead_for="_dead_for",
+            fewest_dead="_fewest_dead",
+            revivals_left="_revivals_left",
+            next_try="_next_try",
+            objective_at_last_try="_objective_at_last_try",
+            moves_left="_moves_left",
+        )
 
     def consider(self, iteration: int, dead: int, objective: float, least_gain: float, settled: bool) -> bool:
         """Returns whether anything was moved."""

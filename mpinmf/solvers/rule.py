@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import ClassVar
 
 from mpinmf.arrays import Array
+from mpinmf.solvers.state import State
 
 
 class Rule(ABC):
@@ -21,6 +22,10 @@ class Rule(ABC):
     def __init__(self, accelerate: bool, product_cost: float) -> None:
         self.accelerate = accelerate
         self.product_cost = product_cost
+
+    def state(self, rows: Array) -> State:
+        """What one update leaves for the next, in a factor of which this rank has `rows`."""
+        return {}
 
     @abstractmethod
     def update(self, factor: Array, gram: Array, cross: Array) -> None:

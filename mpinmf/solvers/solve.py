@@ -50,7 +50,7 @@ def solve(
             W, H_t, rows, columns, nothing, squared_norm, squared_norm, True, np.empty(0, HISTORY)
         )
 
-    if settings.warm_up:
+    if settings.warm_up and not watch.keeper.resumes:
         with phase("start", whole=True):
             W, H_t = _warmed_up(matrix, W, H_t, settings)
     factors = DenseFactors(matrix, W, H_t, rule_named(settings.solver), settings.accelerate, penalties)

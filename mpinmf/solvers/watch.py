@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpinmf.solvers.state import Keeper
+
 
 class Progress(NamedTuple):
     """What a callback is given. If it returns True on any rank, the run ends with its best factors."""
@@ -32,15 +34,22 @@ class Watch:
         self._started = perf_counter()
         self._asked_to_stop = False
         self.active = callback is not None or time_limit is not None
+        self.keeper = Keeper()
+        self.earlier = 0.0
+        """The seconds of the runs that this one resumes, which do not count towards its time limit."""
 
     @property
     def seconds(self) -> float:
-        return perf_counter() - self._started
+        return self.earlier + perf_counter() - self._started
 
     @property
     def halted(self) -> bool:
         """Whether this rank wants the run to end."""
-        return self._asked_to_stop or (self._time_limit is not None and self.seconds >= self._time_limit)
+        limit = self._time_limit
+        return self._asked_to_stop or (limit is not None and perf_counter() - self._started >= limit)
+
+    def halt(self) -> None:
+        self._asked_to_stop = True
 
     def report(self, stage: str, iteration: int, total: int, relative_error: float) -> None:
         if self._callback is not None:

@@ -5,6 +5,7 @@ import numpy as np
 from mpinmf.arrays import Array
 from mpinmf.kernels.admm import admm_steps
 from mpinmf.solvers.rule import Rule
+from mpinmf.solvers.state import State, slots
 
 
 class Admm(Rule):
@@ -15,6 +16,9 @@ class Admm(Rule):
 
     extrapolates = True
     _multiplier: Array | None = None
+
+    def state(self, rows: Array) -> State:
+        return slots(self, rows, multiplier="_multiplier")
 
     def update(self, factor: Array, gram: Array, cross: Array) -> None:
         if self._multiplier is None or self._multiplier.shape != factor.shape:

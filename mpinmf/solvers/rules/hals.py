@@ -5,6 +5,7 @@ from math import sqrt
 from mpinmf.arrays import Array
 from mpinmf.kernels.hals import hals_sweeps
 from mpinmf.solvers.rule import Rule
+from mpinmf.solvers.state import State, slots
 
 _MOST_SWEEPS = 16
 
@@ -14,6 +15,9 @@ class Hals(Rule):
 
     extrapolates = True
     _updates = 0
+
+    def state(self, rows: Array) -> State:
+        return slots(self, updates="_updates")
 
     def update(self, factor: Array, gram: Array, cross: Array) -> None:
         hals_sweeps(factor, gram, cross, self.next_sweeps())

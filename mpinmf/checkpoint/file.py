@@ -1,0 +1,81 @@
+"""The checkpoint file, which only the root touches. docs/checkpoints.md gives its layout."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+
+from mpinmf.checkpoint.records import Piece, Record
+from mpinmf.io.hdf5 import created, opened, read_matrix, write_matrix
+from mpinmf.solvers.state import Values
+
+_KIND = "checkpoint"
+
+
+class Header(NamedTuple):
+    """All but the states of the loops."""
+
+    iteration: int
+    seconds: float
+    identity: Values
+    settled: dict[str, Values]
+
+
+def write(path: Path, header: Header, records: Iterable[Record]) -> None:
+    """Raises InputError, and then leaves what was at `path`."""
+    if path.exists():
+        # Another program may have taken the name since the run began.
+        with opened(path, _KIND):
+            pass
+    with created(path, _KIND) as file:
+        file.attrs.update({"iteration": header.iteration, "seconds": header.seconds})
+        file.create_group("identity").update(header.identity)
+        for name, values in header.settled.items():
+            group = file.create_group(f"settled/{name}")
+            group.update({key: value for key, value in values.items() if value is not None})
+        for name, value in records:
+            if isinstance(value, Piece):
+                pieces = file.require_group(name)
+                piece = pieces.create_group(str(len(pieces)))
+                piece["rows"] = value.rows
+                write_matrix(piece, "values", value.values)
+            else:
+                file[name] = value
+
+
+def read_header(path: Path) -> tuple[Header, list[str]]:
+    """Also the groups that hold a loop's state."""
+    with opened(path, _KIND) as file:
+        settled = {name: _values(group) for name, group in file["settled"].items()}
+        header = Header(
+            int(file.attrs["iteration"]), float(file.attrs["seconds"]), _values(file["identity"]), settled
+        )
+        return header, ["loop"] * ("loop" in file) + [f"leaves/{leaf}" for leaf in file.get("leaves", ())]
+
+
+def read_records(path: Path, group: str) -> Iterator[Record]:
+    """A loop's state, read as it is asked for."""
+    with opened(path, _KIND) as file:
+        yield from _records(file[group], "")
+
+
+def _records(group: h5py.Group, prefix: str) -> Iterator[Record]:
+    for name, member in group.items():
+        if isinstance(member, h5py.Dataset):
+            yield prefix + name, member[()]
+        elif "0/rows" in member:
+            for piece in member.values():
+                yield prefix + name, Piece(piece["rows"][()], read_matrix(piece["values"]))
+        else:
+            yield from _records(member, f"{prefix}{name}/")
+
+
+def _values(group: h5py.Group) -> Values:
+    return {name: _plain(dataset) for name, dataset in group.items()}
+
+
+def _plain(dataset: h5py.Dataset) -> Any:
+    if h5py.check_string_dtype(dataset.dtype):
+        return dataset.asstr()[()]
+    return dataset[()] if dataset.shape else dataset[()].item()
