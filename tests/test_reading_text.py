@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_reading import dense, refusal
 
+from mpinmf.errors import InputError
 from mpinmf.io.reading import read
 
 A = np.array([[7.5, 0, 2], [0, 1200, 4], [5, 6.25, 0]])
@@ -199,6 +200,108 @@ def test_names_and_labels_apply_after_transposing(saved):
     assert "There are: n, a, b, kind" in refusal(path, labels="sort")
     assert "has 4 entries" in refusal(path, row_names=saved("p\nq\nr\ns\n", "side.txt"))
     assert "neither names" in refusal(path, labels=saved("x,1\ny,2\nw,3\n", "side.txt"))
+
+
+X = np.array([[25, 19, 15, 28], [3, 9, 0, 4], [7, 2, 30, 5], [6, 8, 1, 22]])
+TREES, LETTERS, IDS = ["ash", "elm", "oak", "yew"], list("abcd"), ["71", "15", "40", "8"]
+FRAME = pd.DataFrame(X, TREES, LETTERS)
+WITH_IDS = FRAME.set_axis(pd.Index(map(int, IDS), name="id")).reset_index()
+PAIRS = pd.MultiIndex.from_product([["A", "B"], [2020, 2021]])
+JOINED = ["A 2020", "A 2021", "B 2020", "B 2021"]
+HASHES = ["#1", "#2", "#3", "#4"]
+BARS = [f"gi|100{i}|ref" for i in range(4)]
+MARGINS = FRAME.assign(All=1.5).T.assign(All=2.5).T
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        (TREES, [1, 7, 14, 28]),
+        (TREES, [28.5, 14.5, 7.5, 1.5]),
+        (TREES, [731, 15, 402, 88]),
+        (["s1", "s2", "s3", "s4"], [7, 15, 4, 8]),
+    ],
+)
+def test_a_numeric_header_with_a_named_corner_is_asked_about(saved, rows, columns):
+    path = saved(pd.DataFrame(X, rows, columns).rename_axis("site").to_csv())
+    assert "--header" in refusal(path)
+    check(read(path, header=True), X, rows, list(map(str, columns)))
+
+
+@pytest.mark.parametrize("axis", [[2023, 2022, 2020, 2019], [400, 400.5, 401, 401.5]])
+def test_an_ordered_first_column_is_asked_about(saved, axis):
+    assert "--name-column" in refusal(saved(FRAME.set_axis(axis).rename_axis("at").to_csv()))
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "columns"),
+    [
+        ('"71","15","40","8"\n' + FRAME.to_csv(header=False, index=False), None, IDS),
+        (
+            '"71"\t"15"\t"40"\t"8"\n'
+            + FRAME.set_axis(list("1234")).to_csv(header=False, sep="\t", quoting=2),
+            list("1234"),
+            IDS,
+        ),
+        (WITH_IDS.to_csv(), IDS, LETTERS),
+        (FRAME.assign(id=[71, 15, 40, 8]).to_csv(), TREES, LETTERS),
+        (WITH_IDS.set_axis(TREES).rename(columns={"id": "Entrez_Gene_Id"}).to_csv(sep="\t"), TREES, LETTERS),
+        (FRAME.set_axis(PAIRS).to_csv(), JOINED, LETTERS),
+        (FRAME.set_axis(PAIRS.set_names(["country", "year"])).to_csv(), JOINED, LETTERS),
+        (FRAME.reset_index(names="Unnamed: 0").to_csv(), TREES, LETTERS),
+        (FRAME.set_axis(PAIRS, axis=1).to_csv(), TREES, JOINED),
+        (FRAME.set_axis(PAIRS, axis=1).rename_axis("tree").to_csv(), TREES, JOINED),
+        (FRAME.set_axis(HASHES).rename_axis("#").to_csv(), HASHES, LETTERS),
+        (FRAME.rename({"ash": "#1"}).rename_axis("#").to_csv(), ["#1", *TREES[1:]], LETTERS),
+        (FRAME.rename({"ash": "% fat"}).to_csv(header=False), ["% fat", *TREES[1:]], None),
+        (FRAME.astype(float).rename_axis("n").to_csv(sep=" ", decimal=","), TREES, LETTERS),
+        (FRAME.set_axis(BARS).to_csv(), BARS, LETTERS),
+        ("2020,,,,\n" + FRAME.to_csv() + ",,,,\nSource: me,,,,\n", TREES, LETTERS),
+        (MARGINS.to_csv(), TREES, LETTERS),
+    ],
+)
+def test_only_the_data_is_read(saved, text, rows, columns):
+    check(read(saved(text)), X, rows, columns)
+
+
+def test_frames_lose_their_ids_and_margins():
+    check(read(WITH_IDS), X, IDS, LETTERS)
+    check(read(WITH_IDS.set_axis(TREES)), X, TREES, LETTERS)
+    check(read(FRAME.set_axis(PAIRS).reset_index(names=["country", "year"])), X, JOINED, LETTERS)
+    check(read(FRAME.assign(id=[71, 15, 40, 8])), X, TREES, LETTERS)
+    check(read(MARGINS), X, TREES, LETTERS)
+    assert read(WITH_IDS, name_column=False).matrix.shape == (4, 5)
+
+
+def test_a_sparse_first_row_is_no_title(saved):
+    dataset = read(saved("fir,,,,5\n" + FRAME.to_csv(header=False)))
+    check(dataset, [[np.nan, np.nan, np.nan, 5], *X], ["fir", *TREES], None)
+
+
+def test_edges_between_hashtags(saved):
+    dataset = read(saved("# tags\nsource,target,weight\nal,#py,2\n#py,bo,3\n# more\n#ml,bo,4\nbo,al,1\n"))
+    names = ["#ml", "#py", "al", "bo"]
+    check(dataset, [[0, 0, 0, 4], [0, 0, 0, 3], [0, 2, 0, 0], [0, 0, 1, 0]], names, names)
+    assert "2 title or comment lines skipped" in dataset.description
+
+
+def test_networkx_edge_lists(saved):
+    dataset = read(saved("0 1 {}\n1 0 {'kind': 'a b', 'weight': 2.5}\n", "a.txt"))
+    check(dataset, [[0, 1], [2.5, 0]], ["0", "1"], ["0", "1"])
+
+
+def test_labels_and_names_are_matched_by_name(saved):
+    meta = pd.DataFrame({"sample": TREES, "group": list("pqrs")}).iloc[[2, 0, 3, 1]]
+    series = meta.set_index("sample")["group"]
+    for text in (meta.to_csv(), meta.reset_index(drop=True).to_csv()):
+        assert read(FRAME, labels=saved(text)).labels.tolist() == list("pqrs")
+    assert read(FRAME, labels=series).labels.tolist() == list("pqrs")
+    with pytest.raises(InputError, match=r"several columns could be the labels \(group, age\)"):
+        read(FRAME, labels=saved(meta.assign(age=3).to_csv()))
+    with pytest.raises(InputError, match="lacks some"):
+        read(FRAME, labels=series.rename({"ash": "fir"}))
+    edges = saved("1 2\n2 3\n3 1\n", "a.edges")
+    assert read(edges, row_names=saved("3,c\n1,a\n2,b\n")).row_names == list("abc")
 
 
 def test_real_text_files(data):

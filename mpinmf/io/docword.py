@@ -24,7 +24,7 @@ def read_docword(path: Path, request: Request) -> Contents:
     sizes = sample.records[:3]
     m, n, n_entries = (int(row.cells[0]) for row in sizes)
     check_shape((m, n))
-    counts, frame, _ = read_body(sample, sizes[-1].last_line + 1, 3, [2], [], ".")
+    counts, frame, *_ = read_body(sample, sizes[-1].last_line + 1, 3, [2], [], ".")
     if len(counts) != n_entries:
         raise InputError(
             f"the file is truncated or its header is wrong: {n_entries:,} entries are declared, "

@@ -1,13 +1,15 @@
 """pandas DataFrames, and Parquet files through them."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mpinmf.errors import InputError
-from mpinmf.io.cells import MISSING, is_identifier, is_text
+from mpinmf.io.cells import MISSING, is_text
 from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.margins import holds_ids, is_key, names_from, without_totals
 from mpinmf.io.naming import as_names
 from mpinmf.optional import require
 
@@ -25,15 +27,27 @@ def from_frame(frame: Any, request: Request, title: str) -> Contents:
     aside = set(requested.values())
     row_names = None if _only_counts(frame.index) else as_names(frame.index)
 
-    has_names = request.name_column
-    if has_names is None and row_names is None and len(dtypes) > 1 and 0 not in aside:
-        is_id = dtypes[0].kind in "iu" and is_identifier(headings[0]) and frame.iloc[:, 0].is_unique
-        has_names = is_id or (dtypes[0].kind not in "biufc" and not _has_numbers(frame.iloc[:, 0]))
+    ids = [0] if request.name_column else []
+    for j in range(len(ids), len(dtypes) - 1) if request.name_column is not False else ():
+        if j in aside:
+            continue
+        column = frame.iloc[:, j]
+        is_words = dtypes[j].kind not in "biufc" and not _has_numbers(column)
+        if holds_ids(headings[j], as_names(column.iloc[:100])) or (is_words and j == 0 and not row_names):
+            ids.append(j)
+        elif not is_words:
+            break
     remarks = [title]
-    if has_names:
-        row_names = as_names(frame.iloc[:, 0])
-        remarks.append(f"names in column {headings[0]}")
-        aside.add(0)
+    later = (j for j in range(1, len(dtypes)) if j not in aside and j not in ids)
+    keys = [j for j in later if is_key(headings[j], partial(_cells, frame, j))]
+    if keys and request.name_column is not False:
+        remarks.append(f"ids left out: column {', '.join(headings[j] for j in keys)}")
+        aside.update(keys)
+    if ids:
+        index = [row_names] if row_names and not request.name_column else []
+        row_names = names_from([*index, *(_cells(frame, j) for j in ids)])
+        remarks.append(f"{'ids' if index else 'names'} in column {', '.join(headings[j] for j in ids)}")
+        aside.update(ids)
     words = [j for j, dtype in enumerate(dtypes) if dtype.kind not in "biufc" and j not in aside]
     for j in words:
         if _has_numbers(frame.iloc[:, j]):
@@ -56,8 +70,14 @@ def from_frame(frame: Any, request: Request, title: str) -> Contents:
     else:
         matrix = numbers.to_numpy(np.float64, na_value=np.nan)
     column_names = None if _only_counts(frame.columns) else [headings[j] for j in numeric]
-    vectors = {name: frame.iloc[:, j] for name, j in requested.items()}
+    if isinstance(matrix, np.ndarray):
+        matrix = without_totals(matrix, row_names, column_names, remarks)
+    vectors = {name: frame.iloc[: matrix.shape[0], j] for name, j in requested.items()}
     return Contents(matrix, ", ".join(remarks), row_names, column_names, vectors)
+
+
+def _cells(frame: Any, j: int) -> list[str]:
+    return as_names(frame.iloc[:, j])
 
 
 def _only_counts(index: Any) -> bool:

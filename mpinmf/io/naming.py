@@ -31,13 +31,17 @@ def _as_name(item: Any) -> str:
 
 def annotate(dataset: Dataset, given: dict[str, Any], contents: Contents, encoding: str | None) -> Dataset:
     """`dataset` with each of `row_names`, `column_names` and `labels` that is in `given`."""
+    source = dataset
     for field, value in given.items():
+        # Labels may refer to the rows by the names just given, or by those in the source.
+        attribute = "column_names" if field == "column_names" else "row_names"
+        known = [names for each in (dataset, source) if (names := getattr(each, attribute))]
         m, n = dataset.matrix.shape
         count, other, side = (n, m, "columns") if field == "column_names" else (m, n, "rows")
         origin = os.fspath(value) if isinstance(value, str | os.PathLike) else None
         option = f"--{field.replace('_', '-')} {origin or ''}".rstrip()
         try:
-            values, remark = _values(value, field, count, dataset, contents, encoding)
+            values, remark = _values(value, field, count, known, dataset, contents, encoding)
         except InputError as error:
             raise InputError(f"{option}: {error}") from error
         except (OSError, EOFError, ValueError, csv.Error) as error:
@@ -55,18 +59,24 @@ def annotate(dataset: Dataset, given: dict[str, Any], contents: Contents, encodi
 
 
 def _values(
-    value: Any, field: str, count: int, dataset: Dataset, contents: Contents, encoding: str | None
+    value: Any,
+    field: str,
+    count: int,
+    known: list[list[str]],
+    dataset: Dataset,
+    contents: Contents,
+    encoding: str | None,
 ) -> tuple[Any, str]:
     if not isinstance(value, str | os.PathLike):
-        return _flat(value, dataset.image_shape), ""
+        return _aligned(_flat(value, dataset.image_shape), value, known), ""
     if isinstance(value, str) and value in contents.vectors:
         return _flat(contents.vectors[value], dataset.image_shape), ""
     path = Path(value)
     if path.suffix.lower() == ".npy":
         return _flat(np.load(path), dataset.image_shape), ""
     rows = _rows(path, encoding)
-    if field == "labels" and (matched := _matched(rows, dataset.row_names)):
-        return matched, " (its second column, matched by name)"
+    if matched := _matched(rows, known, field):
+        return matched, " (matched by name)"
     remark = ""
     if len(rows) == count + 1 and _has_header(rows):
         rows, remark = rows[1:], " (below its header)"
@@ -77,6 +87,11 @@ def _values(
     counted = is_counter([row[0] for row in rows])
     if field == "labels" and not counted and len(rows) == count:
         raise InputError("its first column neither names every row of the matrix nor counts the rows.")
+    if field == "labels" and len(rows[0]) > 2 and len(rows) == count:
+        raise _several_labels(rows[0][1:])
+    keys = {row[0] for row in rows}
+    if not counted and any(keys & set(names) and not keys >= set(names) for names in known):
+        raise InputError("its first column holds some of the matrix's names, but not all.")
     return [row[1 if counted else 0] for row in rows], remark
 
 
@@ -111,13 +126,52 @@ def _has_header(rows: list[list[str]]) -> bool:
     return any(map(is_heading, first)) or not first[0] or above_numbers or above_names
 
 
-def _matched(rows: list[list[str]], row_names: list[str] | None) -> list[str] | None:
-    """The second cell of the line that starts with each row's name, if every row has one."""
-    pairs = [row if len(row) > 1 else row[0].split(maxsplit=1) for row in rows]
-    by_name = {pair[0]: pair[1] for pair in pairs if len(pair) > 1}
-    if row_names and len(by_name) == len(rows) and by_name.keys() >= set(row_names):
-        return [by_name[name] for name in row_names]
+def _order(keys: list[str], known: list[list[str]]) -> list[int] | None:
+    """Where each name of the matrix is among the keys, if these are distinct and hold them all."""
+    places = {key: i for i, key in enumerate(keys)}
+    for names in known:
+        if len(places) == len(keys) and places.keys() >= set(names):
+            return [places[name] for name in names]
     return None
+
+
+def _aligned(values: Array, given: Any, known: list[list[str]]) -> Array:
+    """The values of a pandas Series or one-column DataFrame, in the order of the names in its index."""
+    if not hasattr(given, "iloc") or len(given) != len(values) or (keys := as_names(given.index)) in known:
+        return values
+    if order := _order(keys, known):
+        return values[order]
+    if not is_counter(keys) and any(set(keys) & set(names) for names in known):
+        raise InputError(
+            "its index repeats or lacks some of the matrix's names. To go by position, pass its .to_numpy()."
+        )
+    return values
+
+
+def _matched(rows: list[list[str]], known: list[list[str]], field: str) -> list[str] | None:
+    """The cell beside each of the matrix's names, if a column holds them all."""
+    is_split = bool(rows) and len(rows[0]) == 1
+    if is_split:
+        rows = [row[0].split(maxsplit=1) for row in rows]
+    if not rows or min(map(len, rows)) < 2:
+        return None
+    columns = [list(cells) for cells in zip(*rows, strict=True)]
+    # pandas and R write their own row numbers first.
+    is_index = not rows[0][0] or is_counter(columns[0]) or is_counter(columns[0][1:])
+    for key in [0] if is_split else [*range(is_index, len(columns)), 0]:
+        rest = [j for j in range(is_index, len(columns)) if j != key]
+        if rest and (order := _order(columns[key], known)):
+            if field == "labels" and len(rest) > 1:
+                raise _several_labels([rows[0][j] for j in rest])
+            return [columns[rest[0]][i] for i in order]
+    return None
+
+
+def _several_labels(cells: list[str]) -> InputError:
+    return InputError(
+        f"several columns could be the labels ({', '.join(cells[:6])}). Keep only one, "
+        "alone or beside the matrix's row names."
+    )
 
 
 def _as_labels(values: Any) -> Array:

@@ -16,7 +16,7 @@ _MANY_PAIRS = 100
 
 
 def read_text(path: Path, request: Request) -> Contents:
-    sample = take_sample(path, request.encoding)
+    sample = take_sample(path, request.encoding, request.decimal)
     if sample.rows[0].cells[0].lower().startswith("%%matrixmarket"):
         return read_matrix_market(path, request)
     if is_docword(sample):
@@ -28,6 +28,8 @@ def read_text(path: Path, request: Request) -> Contents:
 
 
 def _kind(sample: Sample, request: Request) -> str:
+    if sample.has_attributes:
+        return "edges"
     rows = entry_rows(sample)
     top, width = rows[0].cells, max(row.width for row in rows)
     if request.header is not False and (heading := known_heading(top)):

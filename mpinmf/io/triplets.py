@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from mpinmf.errors import InputError
 from mpinmf.io.cells import is_identifier, is_text, is_whole
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.delimited import Row, Sample, read_body, take_sample, usual_length
+from mpinmf.io.delimited import Row, Sample, read_body, skipped, take_sample, usual_length
 from mpinmf.io.naming import as_names
 from mpinmf.optional import require
 
@@ -51,11 +51,11 @@ def is_value_heading(cell: str) -> bool:
 
 
 def read_triplets(path: Path, request: Request) -> Contents:
-    return from_entries(take_sample(path, request.encoding), request, is_graph=False)
+    return from_entries(take_sample(path, request.encoding, request.decimal), request, is_graph=False)
 
 
 def read_edges(path: Path, request: Request) -> Contents:
-    return from_entries(take_sample(path, request.encoding), request, is_graph=True)
+    return from_entries(take_sample(path, request.encoding, request.decimal), request, is_graph=True)
 
 
 def entry_rows(sample: Sample) -> list[Row]:
@@ -121,6 +121,9 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
     remarks.append(
         "rows and columns are the same nodes" if is_square else "rows and columns have their own ids"
     )
+    if sample.has_attributes:
+        remarks.append("networkx's attribute 'weight', or else 1")
+    remarks += skipped(sample.rows.index(rows[0]) + body.n_comments)
     if repeats := len(i) - matrix.nnz:
         remarks.append(f"{repeats:,} repeated entries summed")
     return Contents(matrix, ", ".join(remarks), as_names(row_ids), as_names(column_ids))
