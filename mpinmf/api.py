@@ -74,8 +74,8 @@ def transform(
     """The best W for new rows, with the H and the penalties of `result`, which may be a file.
 
     The other arguments are those of `factorize`; `result` is rank 0's. The options are those of
-    reading and `threads`, and `negatives`, `dtype` and `missing`, which default to the result's. Columns
-    are matched by name, and the result's preparation is applied again.
+    reading and `threads`, and `transpose`, `negatives`, `dtype` and `missing`, which default to the
+    result's. Columns are matched by name, and the result's preparation is applied again.
     """
     with keep_ledger() as ledger, joined(comm) as team:
         model = team.on_root(lambda: result if isinstance(result, Result) else load(result or ""))

@@ -71,6 +71,7 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
         notes=problem.notes + (_notes(job, solution) if facts["method"] != "transform" else []),
         row_names=about.row_names and about.row_names[rows.start : rows.stop],
         column_names=about.column_names and about.column_names[columns.start : columns.stop],
+        feature_names=problem.feature_names if gather == "root" else team.broadcast(problem.feature_names),
         image_shape=about.image_shape,
         versions=loaded_versions(),
         description=about.description,

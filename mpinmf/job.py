@@ -10,9 +10,11 @@ from scipy.sparse import issparse
 
 from mpinmf.arrays import DenseOrSparse, as_dense, scale_columns, transposed
 from mpinmf.errors import InputError
+from mpinmf.io.dataset import Dataset
 from mpinmf.options import NAMED_STARTS, Options
 from mpinmf.parallel.budget import require_on_nodes
 from mpinmf.parallel.team import Team
+from mpinmf.preparation import match_columns
 from mpinmf.problem import Problem, as_dataset, unit_for
 from mpinmf.result import Result
 from mpinmf.solvers.penalties import Penalties, Penalty
@@ -124,7 +126,9 @@ def _given_factors(problem: Problem, options: Options) -> tuple[Pair | None, Den
         known = options.fixed_h
         if isinstance(known, str | os.PathLike) and os.fspath(known).lower().endswith((".h5", ".hdf5")):
             known = Result.load(known)
-        known = known.factors[1] if isinstance(known, Result) else as_dataset(known).matrix
+        if isinstance(known, Result):
+            known = Dataset(known.factors[1], column_names=known.column_names)
+        known = match_columns(as_dataset(known), problem.about.column_names)[0].matrix
         H = prepare_option(known if issparse(known) else np.atleast_2d(known), "--fixed-h", "float64")
         if H.shape[1] != n or H.shape[0] > k:
             raise InputError(

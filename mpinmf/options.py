@@ -103,7 +103,7 @@ class Options:
     format: str | None = _option(
         "reading", None, FORMAT_NAMES, "the format, where the file does not settle it"
     )
-    transpose: bool = _option("reading", False, bool, "the file has its samples in columns")
+    transpose: bool | None = _option("reading", None, bool, "the file has its samples in columns")
     header: bool | None = _option("reading", None, bool, "whether a table's first line has names")
     name_column: bool | None = _option("reading", None, bool, "whether a table's first column has names")
     decimal: str | None = _option(
@@ -260,7 +260,7 @@ class Options:
     @property
     def reading(self) -> dict[str, Any]:
         """The keywords of `read`."""
-        return {name: getattr(self, name) for name in READING_OPTIONS}
+        return {name: getattr(self, name) for name in READING_OPTIONS} | {"transpose": bool(self.transpose)}
 
     @property
     def steps(self) -> list[str]:

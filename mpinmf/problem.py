@@ -42,6 +42,8 @@ class Problem:
     """Of this rank's rows, if entries are left out or weighted. Left-out entries of `piece` are zero."""
     learned: dict[str, Any] = field(default_factory=dict)
     """The column weights that the steps of `--prepare` found."""
+    feature_names: list[str] | None = None
+    """The input's column names, once a graph or a kernel matrix has taken its place."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -97,7 +99,7 @@ def load_problem(
     The ranks share the reading of a large source that allows it.
     New rows for the root's `model` get its columns and its preparation.
     """
-    names, learned = team.broadcast(model and (model.column_names, model.parts if options.steps else {})) or (
+    names, learned = team.broadcast(model and (model.input_names, model.parts if options.steps else {})) or (
         None,
         None,
     )
@@ -118,16 +120,13 @@ def load_problem(
         dataset, part = _read_together(team, data, dataset, options)
         has_rows = has_rows or part is not None
     with team.agreeing():
-        # A kernel model's columns are its samples.
-        if has_rows and options.model != "kernel":
+        own_names = dataset.column_names
+        if has_rows:
             dataset, matching = match_columns(dataset, names)
         if has_rows and options.is_weighted:
             with phase("check"):
-                matrix, weights = leave_out(
-                    dataset.matrix,
-                    options.missing,
-                    None if options.weights is None else as_dataset(options.weights).matrix,
-                )
+                given_weights = _weights_for(dataset, own_names, options.weights)
+                matrix, weights = leave_out(dataset.matrix, options.missing, given_weights)
             dataset = replace(dataset, matrix=matrix)
         if has_rows and distributed and options.negatives == "shift-nonzeros":
             minimum = least_entry(dataset.matrix)
@@ -168,6 +167,16 @@ def load_problem(
     if options.is_weighted:
         weights = _agreed_weights(team, weights, (int(bounds[-1]), piece.shape[1]))
     return Problem(piece, bounds, stored, unit, about, notes, weights, learned or {})
+
+
+def _weights_for(dataset: Dataset, own_names: list[str] | None, weights: Any) -> Any:
+    """The weights, with the columns of `dataset`. Without names, they are in the data's own first order."""
+    if weights is None:
+        return None
+    given = as_dataset(weights)
+    if given.column_names is None and own_names and np.shape(given.matrix)[1:] == (len(own_names),):
+        given = replace(given, column_names=own_names)
+    return match_columns(given, dataset.column_names)[0].matrix
 
 
 def _read_together(team: Team, data: Any, found: Dataset, options: Options) -> tuple[Dataset, Part | None]:

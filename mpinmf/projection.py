@@ -44,7 +44,7 @@ def options_of(model: Any) -> dict[str, Any]:
         )
     # A shift by the new rows' own minimum would not be the shift that H was fitted to.
     negatives = model.options["negatives"].replace("shift-nonzeros", "error")
-    names = model.options.keys() & {"model", "prepare", "unit_norm", *_INHERITED, *MODEL_OPTIONS}
+    names = model.options.keys() & {"model", "transpose", "prepare", "unit_norm", *_INHERITED, *MODEL_OPTIONS}
     return {name: model.options[name] for name in names} | {"negatives": negatives}
 
 

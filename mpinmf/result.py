@@ -65,6 +65,8 @@ class Result:
     notes: list[str] = field(default_factory=list)
     row_names: list[str] | None = None
     column_names: list[str] | None = None
+    feature_names: list[str] | None = None
+    """The input's column names, where A is a graph or kernel matrix made from it."""
     image_shape: tuple[int, int] | None = None
     """For a cube, the height and width of the image whose pixels are the rows, in C order."""
     versions: dict[str, str] = field(default_factory=dict)
@@ -80,6 +82,12 @@ class Result:
     @property
     def k(self) -> int:
         return len(self.weights)
+
+    @property
+    def input_names(self) -> list[str] | None:
+        """The names that the columns of new rows are matched to."""
+        from_samples = self.options.get("model") == "kernel" and self.options["kernel"] != "precomputed"
+        return self.feature_names if from_samples else self.column_names
 
     @property
     def n_iter(self) -> int:

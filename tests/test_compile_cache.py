@@ -35,9 +35,10 @@ def test_one_of_several_processes_compiles_and_a_damaged_file_is_replaced(tmp_pa
     assert compilations(tmp_path) == 0
 
 
-def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
+def test_a_cache_that_cannot_be_written_gives_way_to_one_on_the_node(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     (tmp_path / "file").touch()
-    assert compilations(tmp_path / "file" / "folder") == 1
+    assert compilations(tmp_path / "file" / "folder", processes=3) == 1
 
 
 def error_of_a_threaded_fit():

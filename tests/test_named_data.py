@@ -35,6 +35,25 @@ def test_transform_matches_columns_by_name():
     assert "matched" in shuffled.notes[0]
 
 
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_kernel_model_matches_the_columns_of_its_input(kernel, tmp_path):
+    factorize(TABLE, 3, model="kernel", kernel=kernel).save(tmp_path / "model.h5")
+    ordered, reversed_ = (transform(tmp_path / "model.h5", new).W for new in (TABLE, TABLE.iloc[:, ::-1]))
+    np.testing.assert_allclose(reversed_, ordered, atol=1e-9)
+
+
+def test_fixed_components_and_weights_are_matched_by_name_too():
+    known = TABLE.iloc[:2]
+    result = factorize(TABLE, 3, fixed_h=known.iloc[:, ::-1])
+    np.testing.assert_array_equal(result.H[:2], known)
+    weights = TABLE * 0 + np.arange(1.0, 13)
+    expected = transform(result, TABLE, weights=weights).W
+    for given in (weights, weights.to_numpy()[:, ::-1]):
+        np.testing.assert_allclose(
+            transform(result, TABLE.iloc[:, ::-1], weights=given).W, expected, atol=1e-9
+        )
+
+
 def test_the_command_line_transposes_and_scores(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     groups = np.arange(40) % 3
@@ -59,7 +78,7 @@ def test_the_command_line_transposes_and_scores(tmp_path, monkeypatch, capsys):
             {"accuracy": 1, "nmi": 1, "purity": 1}
         )
     assert load("r.h5").row_names == list(TABLE.index)
-    assert main(["transform", "r.h5", "genes.csv", "--transpose", "-o", "new.h5", "--quiet"]) == 0
+    assert main(["transform", "r.h5", "genes.csv", "-o", "new.h5", "--quiet"]) == 0
     np.testing.assert_allclose(load("new.h5").W, load("r.h5").W, atol=0.5)
 
 

@@ -80,6 +80,7 @@ def full():
         figures={"kernel_width": 0.5},
         parts={"S": np.eye(2)},
         resumed_from=1,
+        feature_names=["x", "y"],
         image_shape=(2, 2),
     )
 

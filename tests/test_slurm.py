@@ -15,7 +15,6 @@ from local_slurm import running_slurm, why_not
 import mpinmf
 
 ROOT = Path(__file__).parents[1]
-STAND_IN = {"program": f"(python {shlex.quote(str(ROOT / 'tests/checkpoint_stand_in.py'))})"}
 # Whatever a shell, a glob or an option parser would make something of.
 AWKWARD = "-a b;'$(touch x)*%j"
 FIT = "(-k 3 --method global --init random --max-iter 5 --tol 0 --json --quiet)"
@@ -129,7 +128,7 @@ def test_plain_srun_is_refused_with_the_cure(slurm):
 
 def submit_long_run(slurm, iterations, **settings):
     options = f"(-k 3 --method global --tol 0 --max-iter {iterations})"
-    settings = STAND_IN | {"input": "lowrank:60x50", "options": options} | settings
+    settings = {"input": "lowrank:60x50", "options": options} | settings
     return submit(slurm, "long-run.sbatch", "--ntasks=2", **settings)
 
 

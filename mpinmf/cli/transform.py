@@ -18,7 +18,7 @@ ABOUT = "find W for new rows, with the H of a result"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "--negatives and --dtype default to those of the result."
+    parser.epilog = "--transpose, --negatives, --dtype and --missing default to those of the result."
     parser.add_argument("result", metavar="RESULT", help="a file that `mpinmf fit` wrote")
     add_input(parser)
     add_output(parser, "transformed")

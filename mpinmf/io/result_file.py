@@ -73,6 +73,7 @@ def read_result(path: str | os.PathLike[str]) -> Result:
             ranks=int(facts["ranks"]),
             threads=int(facts["threads"]),
             grid=tuple(facts["grid"].tolist()) if "grid" in facts else None,
+            feature_names=read_texts(file["feature_names"]) if "feature_names" in file else None,
             image_shape=tuple(facts["image_shape"].tolist()) if "image_shape" in facts else None,
             tree=stored_tree(file),
             timings=_stored_spreads(file["timings"]),
@@ -139,6 +140,7 @@ def _store(file: h5py.File, result: Result) -> None:
     texts = {
         "row_names": result.row_names,
         "column_names": result.column_names,
+        "feature_names": result.feature_names,
         "notes": result.notes,
         "description": [result.description],
     }

@@ -34,6 +34,22 @@ def cache_folder() -> Path:
 
 
 @cache
+def _folder_for_new(usual: Path) -> Path:
+    """`usual` or, if that is read-only, this user's own folder on the node, which its ranks can share."""
+    with suppress(OSError):
+        usual.mkdir(parents=True, exist_ok=True)
+        if os.access(usual, os.W_OK):
+            return usual
+    spare = Path(tempfile.gettempdir()) / f"mpinmf-{os.getuid()}-kernels"
+    with suppress(OSError):
+        spare.mkdir(0o700, exist_ok=True)
+        # Kernels are code, so nobody else may be able to put one there.
+        if (found := spare.lstat()).st_uid == os.getuid() and not found.st_mode & 0o077:
+            return spare
+    return usual
+
+
+@cache
 def _fingerprint(module: ModuleType) -> str:
     """A digest of a kernel module, its integer constants and the kernel modules that it draws on."""
     members = vars(module)
@@ -76,7 +92,8 @@ class KernelCache(NullCache):
     def _path(self, sig: Any) -> Path:
         machine = self._context.codegen().magic_tuple()
         key = repr((_fingerprint(self._module), sig, machine, numba.__version__, sys.version))
-        return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
+        path = cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
+        return path if os.access(path, os.R_OK) else _folder_for_new(path.parent) / path.name
 
     def _compile_once_per_node(self, sig: Any) -> Any:
         """The first process to miss compiles; the others wait for it and then load its file."""

@@ -37,6 +37,7 @@ def replace_problem(job: Job, piece: DenseOrSparse, bounds: Array, what: str) ->
     """Put a matrix that was made from the samples in their place. Communicates."""
     problem = job.problem
     problem.notes.append("factorized the {} of the {:,} x {:,} input".format(what, *problem.shape))
+    problem.feature_names = problem.about.column_names
     problem.about = replace(problem.about, column_names=problem.about.row_names)
     problem.piece, problem.bounds, problem.unit = piece.astype(problem.dtype, copy=False), bounds, 1.0
     problem.stored = sum(job.team.allgather(piece.size))

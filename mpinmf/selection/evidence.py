@@ -49,9 +49,9 @@ class Selection:
                 _OF_LAST_STEP * np.median(before - errors), _OF_ERROR * np.median(errors)
             )
             if to_come <= slack or past_the_elbow:
-                break
+                return k
             before = errors
-        return k
+        return max(squared)
 
     @property
     def advice(self) -> str:
