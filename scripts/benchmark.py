@@ -12,6 +12,7 @@ SECTIONS = (
     "defaults",
     "kernels",
     "limits",
+    "startup",
     "paper",
     "solvers",
     "ranks",

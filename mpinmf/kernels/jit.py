@@ -24,10 +24,15 @@ def kernel_threads(count: int) -> Iterator[int]:
     # OpenMP's threads do not survive a fork, so a forked child keeps to one.
     count = min(count, numba.config.NUMBA_NUM_THREADS) if os.getpid() == _importing_process else 1
     token = _threads.set(count)
+    if count > 1:
+        before = numba.get_num_threads()
+        numba.set_num_threads(count)
     try:
         yield count
     finally:
         _threads.reset(token)
+        if count > 1:
+            numba.set_num_threads(before)
 
 
 def thread_count() -> int:
@@ -81,11 +86,8 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
         parts = min(_threads.get(), work // _WORK_PER_THREAD)
         if parts <= 1:
             share_of(0, 1, *arguments)
-            return
-        before = numba.get_num_threads()
-        numba.set_num_threads(parts)
-        launcher(parts, arguments)
-        numba.set_num_threads(before)
+        else:
+            launcher(parts, arguments)
 
     return run
 

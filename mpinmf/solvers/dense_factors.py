@@ -222,7 +222,7 @@ class DenseFactors(Alternation):
         return Fit((error + 2 * penalty) / self.squared_norm, error / self.squared_norm)
 
     def count_dead(self) -> int:
-        return int(self._dead().sum())
+        return int(np.count_nonzero(self._dead()))
 
     def move(self, least_gain: float | None) -> bool:
         self._moves += 1
