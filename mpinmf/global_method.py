@@ -85,11 +85,15 @@ def dense_factors_fit(job: Job) -> bool:
 def _require_memory(job: Job, grid: tuple[int, int], k: int | None = None) -> None:
     problem, k, ranks = job.problem, k or job.options.k, job.team.size
     (m, n), size = problem.shape, problem.dtype.itemsize
-    # Each factor, its cross product, and its unextrapolated and best copies; then the grid's blocks.
-    rows = 4 * (m + n) / ranks + (m / grid[0] if grid[1] > 1 else 0) + (n / grid[1] if grid[0] > 1 else 0)
+    # Each factor, its cross product, and its unextrapolated and best copies; ADMM's multiplier; the
+    # embedding that a variant starts from. Then the grid's blocks.
+    arrays = 4 + (job.options.solver == "admm") + 5 * (job.options.model != "nmf")
+    rows = (
+        arrays * (m + n) / ranks + (m / grid[0] if grid[1] > 1 else 0) + (n / grid[1] if grid[0] > 1 else 0)
+    )
     copies = (ranks > 1) + problem.is_sparse
     need = rows * k * size + 5 * 8 * k * k + copies * problem.stored * (size + 4 * problem.is_sparse) / ranks
     can_dissect = problem.is_sparse and job.options.model == "nmf"
     advice = "Use more ranks on more nodes, a smaller k or --dtype float32"
     advice += "; sparse data can also try --method multifrontal." if can_dissect else "."
-    job.require_memory(need, f"solving a {m} x {n} matrix with dense factors at k = {k}", advice)
+    job.require_memory(need, f"solving a {m} x {n} matrix with dense factors at k = {job.options.k}", advice)

@@ -10,6 +10,7 @@ from references import assert_same_factors, banded, dense, planted, relative_err
 from scipy.sparse import block_diag, coo_array, csc_matrix, csr_array
 
 from mpinmf import factorize
+from mpinmf.job import Job
 from mpinmf.offers import SOLVERS
 
 WAYS = {solver: {"method": "global", "solver": solver} for solver in SOLVERS} | {
@@ -162,6 +163,13 @@ def test_the_multifrontal_path_holds_no_dense_factor():
 def test_a_size_that_cannot_fit_is_refused_with_the_need():
     with pytest.raises(ValueError, match=r"needs [\d,.]+ GiB.*more ranks"):
         factorize(scattered(1_000_000, 1_000_000, 1e-9), 100_000, method="global")
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "admm"}, {"model": "semi"}, {"model": "tri"}], ids=str)
+def test_the_estimate_of_memory_covers_what_a_run_takes(options, monkeypatch):
+    A, needs = np.random.default_rng(0).random((20_000, 34)), []
+    monkeypatch.setattr(Job, "require_memory", lambda job, need, *words: needs.append(need))
+    assert peak_bytes(lambda: factorize(A, 32, max_iter=2, **options)) < 1.15 * max(needs)
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,9 @@ def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
     keywords = given_options(arguments)
     with team.agreeing():
         options = Options(**keywords)
-    # --init is not among the inputs: a run may replace the result that it continues.
-    destination = team.on_root(lambda: Destination(arguments, f"k{options.k}", options.fixed_h))
+    # A run may replace the result that it continues, unless its checkpoint will need that start again.
+    inputs = (options.fixed_h, options.init if options.checkpoint and not options.named_start else None)
+    destination = team.on_root(lambda: Destination(arguments, f"k{options.k}", *inputs))
     with showing_progress(team.is_root and not arguments.quiet) as callback:
         result = mpinmf.factorize(arguments.input, comm=comm, gather="auto", callback=callback, **keywords)
     output = saved_by_root(team, result, lambda whole: destination and destination.write(whole.save))

@@ -26,6 +26,8 @@ from threadpoolctl import threadpool_info
 import mpinmf
 from mpinmf.arrays import Array
 from mpinmf.kernels.simd import VECTOR_BYTES
+from mpinmf.parallel.team import Team
+from mpinmf.parallel.threads import choose_threads
 from mpinmf.validation import prepare
 
 
@@ -78,6 +80,7 @@ def describe_machine() -> str:
     blas = next(library for library in threadpool_info() if library["user_api"] == "blas")
     return (
         f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores, {8 * VECTOR_BYTES}-bit vectors; "
+        f"{blas['num_threads']} BLAS and {choose_threads(Team(), None)} mpinmf threads; "
         f"{blas['internal_api']} {blas['version']} ({blas.get('architecture')} kernel); "
         f"scipy {scipy.__version__}, scikit-learn {sklearn.__version__}, mpinmf {mpinmf.__version__}"
     )

@@ -12,6 +12,7 @@ def run(inputs: Inputs, cap: float) -> None:
     header("matrix", "k", "scikit-learn, s", "mpinmf, s", "ratio", "our error, of theirs")
     for name, A, k in [*((*case, 5) for case in inputs.each(["lowrank:100x50"])), *cases(inputs)]:
         if timed(scikit_learn, A, *random_pair(A, k, 0), 2)[1] * 100 > cap:
+            row(name, k, "over the cap", "", "", "")
             continue
         peer = NMF(k, random_state=0)
         with warnings.catch_warnings(action="ignore"):

@@ -23,15 +23,14 @@ _ROWS = 20_000
 def run(inputs: Inputs, cap: float) -> None:
     header("k", "sparse product", "dense product", "transposed", "4 HALS sweeps", "Gram matrix")
     rng = np.random.default_rng(0)
-    square, dense = rng.random((1500, 1500)), rng.random((_ROWS, 1000))
+    square, dense = rng.random((600, 600)), rng.random((_ROWS, 1000))
     sparse = as_csr(random_array((_ROWS, _ROWS), density=0.005, format="csr", rng=rng))
     with threadpool_limits(1):
-        per_second = len(square) ** 3 / fastest(lambda: square @ square, rounds=3)[0]
         for k in (5, 10, 20, 50, 100):
-            row(k, *_shares(sparse, dense, k, per_second))
+            row(k, *_shares(sparse, dense, k, square))
 
 
-def _shares(sparse: tuple[Array, Array, Array], dense: Array, k: int, per_second: float) -> list[str]:
+def _shares(sparse: tuple[Array, Array, Array], dense: Array, k: int, square: Array) -> list[str]:
     rng = np.random.default_rng(k)
     tall, out, short, short_out = (aligned_copy(rng.random((rows, k))) for rows in (_ROWS, _ROWS, 1000, 1000))
     matrix, entries = gram(tall), len(sparse[2])
@@ -47,7 +46,8 @@ def _shares(sparse: tuple[Array, Array, Array], dense: Array, k: int, per_second
     )
     cells = []
     for work, multiply_adds, reading in jobs:
-        computing, seconds = multiply_adds / per_second, fastest(work, rounds=5)[0]
+        reference, seconds = fastest(lambda: square @ square, work, rounds=5)
+        computing = reference * multiply_adds / len(square) ** 3
         limit = "arithmetic" if computing > reading else "bandwidth"
         cells.append(f"{max(computing, reading) / seconds:.0%} of {limit}")
     return cells

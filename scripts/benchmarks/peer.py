@@ -29,10 +29,12 @@ def cases(inputs: Inputs) -> Iterator[tuple[str, Any, int]]:
 def run(inputs: Inputs, cap: float) -> None:
     header("matrix", "k", "scikit-learn, s", "iterations", "mpinmf, s", "iterations", "ratio")
     ratios: dict[bool, list[float]] = {True: [], False: []}
+    skipped = {True: 0, False: 0}
     for name, A, k in cases(inputs):
         starts = [random_pair(A, k, seed) for seed in range(_STARTS)]
         if (paths := _peer_paths(A, starts, cap)) is None:
             row(name, k, "over the cap", "", "", "", "")
+            skipped[issparse(A)] += 1
             continue
         error = float(np.median([path[-1] for path in paths]))
         target = error + 0.005 * min(error, 1 - error)
@@ -42,10 +44,11 @@ def run(inputs: Inputs, cap: float) -> None:
         ours = np.median([_ours(A, start, target) for start in starts], axis=0)
         ratios[issparse(A)].append(theirs[0] / ours[0])
         row(name, k, *theirs, *ours, ratios[issparse(A)][-1])
-    header("data", "geometric mean", "worst", "cases that mpinmf missed")
-    for kind, found in (("sparse", ratios[True]), ("dense", ratios[False])):
-        if reached := [ratio for ratio in found if ratio > 0]:
-            row(kind, float(np.exp(np.log(reached).mean())), min(reached), len(found) - len(reached))
+    header("data", "cases", "geometric mean", "worst", "over the cap, and left out")
+    for kind, sparse in (("sparse", True), ("dense", False)):
+        if found := ratios[sparse]:
+            # A miss has a ratio of 0, and so spoils both figures.
+            row(kind, len(found), float(np.prod(found) ** (1 / len(found))), min(found), skipped[sparse])
 
 
 def _peer_paths(A: Any, starts: list[tuple[Array, Array]], cap: float) -> list[Array] | None:

@@ -2,6 +2,7 @@
 
 The cases are those whose separators hold under a fifth of the columns. The global method gets the better
 of its two starts, and scikit-learn a random one. Where a baseline is cut off by the cap, ">" marks a bound.
+A star marks a target that comes from the multifrontal run's own end, since the global run had not converged.
 """
 
 from math import inf
@@ -33,12 +34,12 @@ def run(inputs: Inputs, cap: float) -> None:
 
 
 def _compare(A: Any, k: int, cap: float) -> list[object]:
-    runs = [fit(A, k, method="multifrontal", time_limit=cap)[0] for _ in range(3)]
+    found = fit(A, k, method="multifrontal", time_limit=cap)[0]
     baselines = [fit(A, k, method="global", init=start, time_limit=cap) for start in ("nndsvd", "random")]
     # A capped global run would set too easy a target, so the multifrontal method's own end then sets it.
-    reference = baselines[0][0] if baselines[0][0].converged else runs[0]
+    reference = baselines[0][0] if baselines[0][0].converged else found
     target = accurate_enough(reference.relative_error**2)
-    ours = min(seconds_to(result, target) for result in runs)
+    ours = seconds_to(found, target)
     whole = min(seconds_to(result, target) for result, _ in baselines)
     outcomes = (
         (whole, True) if whole < inf else (min(seconds for _, seconds in baselines), False),
@@ -49,15 +50,16 @@ def _compare(A: Any, k: int, cap: float) -> list[object]:
         for seconds, reached in outcomes
         for figure in (seconds, seconds / ours)
     ]
-    return [ours, *cells]
+    return [f"{ours:.3g}{'*' * (reference is found)}", *cells]
 
 
 def _peer(A: Any, k: int, target: float, cap: float) -> tuple[float, bool]:
-    """scikit-learn's seconds, not counting the checks between its iterations, and whether it got there."""
-    pair, total = random_pair(A, k, 0), 0.0
+    """scikit-learn's seconds, and whether it got there. The iterations are found first, and then timed."""
+    start = pair = random_pair(A, k, 0)
+    total, iterations = 0.0, 0
     while total < cap:
         pair, seconds = timed(scikit_learn, A, *pair, 1)
-        total += seconds
+        total, iterations = total + seconds, iterations + 1
         if squared_error(A, *pair) <= target:
-            return total, True
+            return timed(scikit_learn, A, *start, iterations)[1], True
     return total, False

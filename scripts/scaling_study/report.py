@@ -74,10 +74,14 @@ def _verdict(modelled: dict[Point, Row]) -> str:
     checks = [row for row in modelled.values() if row["kind"] == "check"]
     sentences = []
     for name, column in (("Time", "seconds_error"), ("Traffic", "bytes_error")):
-        errors = [abs(row[column]) for row in checks if column in row]
+        # As factors, since a model that is far too low would never be more than 100% off.
+        ratios = [max(1 + row[column], 1e-9) for row in checks if column in row]
+        errors = [max(ratio, 1 / ratio) for ratio in ratios]
         points = f"{len(errors)} measured point{'s' * (len(errors) > 1)}"
         sentences.append(
-            f"{name} is within {max(errors):.1%} at {points}." if errors else f"{name} is unchecked."
+            f"{name} is within a factor of {max(errors):.2f} at {points}."
+            if errors
+            else f"{name} is unchecked."
         )
     return " ".join(sentences)
 
