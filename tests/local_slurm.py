@@ -48,7 +48,13 @@ NodeName={nodes[1]} NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]}
 PartitionName=tests Nodes=ALL Default=YES
 """
 # MPI takes the two nodes for two machines, and would pick a network card for the traffic between them.
-_ON_LOOPBACK = {"HYDRA_IFACE": "lo", "UCX_TLS": "self,sm,tcp", "UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"}
+# libfabric in place of UCX, whose addresses are too long for Slurm's PMI-2 to read reliably.
+_ON_LOOPBACK = {
+    "HYDRA_IFACE": "lo",
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "FI_PROVIDER": "tcp",
+    "FI_TCP_IFACE": "lo",
+}
 
 
 def why_not():

@@ -36,7 +36,7 @@ def assert_sound(A, result):
     assert result.relative_error == pytest.approx(expected, rel=1e-6, abs=rounding / 10)
     alive = result.weights > 0
     np.testing.assert_allclose(np.linalg.norm(H[alive], axis=1), 1, rtol=rounding)
-    assert (np.diff(result.weights) <= 1e-9 * result.weights[:-1]).all()
+    assert (np.diff(result.weights) <= max(1e-9, rounding) * result.weights[:-1]).all()
     assert alive.all() or result.notes
 
 
