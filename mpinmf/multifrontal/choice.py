@@ -15,7 +15,8 @@ _BEST_CASE = (3, 15)
 _ADVANTAGE_WORTH_A_TRY = 40
 # Neighbourhoods in a 3D mesh grow by a factor of 3 in the third step; in a random graph, by far more.
 _MOST_GROWTH = 6
-_MOST_ROWS = 0.4
+# The shares of the rows that one step, and three, may reach.
+_MOST_ROWS, _MOST_ROWS_IN_THREE = 0.4, 0.25
 
 
 def choose_height(A: Sparse, k: int) -> int:
@@ -73,7 +74,7 @@ def _by_reach(job: Job, holders: Team, advantage: float) -> tuple[str, str]:
         return "global", f"a row shares columns with {first:.0%} of the others, so the factors would fill in"
     second, third = next(shares), next(shares)
     evidence = f"three steps from a row reach {third:.1%} of the others"
-    if third <= min(_MOST_ROWS, _MOST_GROWTH * second):
+    if third <= min(_MOST_ROWS_IN_THREE, _MOST_GROWTH * second):
         return "multifrontal", f"{evidence}, so separators are small and the factors stay sparse"
     if advantage > _ADVANTAGE_WORTH_A_TRY:
         return "multifrontal", f"at k = {k}, even factors with many non-zeros are cheaper than dense ones"
