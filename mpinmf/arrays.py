@@ -12,6 +12,8 @@ from mpinmf.memory import require_memory
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = csr_array
 DenseOrSparse: TypeAlias = Array | Sparse
+Pair: TypeAlias = tuple[DenseOrSparse, DenseOrSparse]
+"""W and H^T."""
 
 
 def as_dense(matrix: DenseOrSparse) -> Array:

@@ -65,7 +65,7 @@ def _fit(job: Job, call: Call) -> Result:
         solution, facts["tree"] = solve_multifrontal(job)
     else:
         # A loss of its own needs whole rows, whatever the grid.
-        solution, facts["grid"] = _solve_on_grid(job), (team.size, 1) if _has_own_loss(job.options) else grid
+        solution, facts["grid"] = _solve_on_grid(job), (team.size, 1) if job.options.has_own_loss else grid
     return _scored(job, assemble(job, solution, call.gather, bounds, **facts), labels)
 
 
@@ -73,7 +73,7 @@ def transform_once(team: Team, call: Call, model: Result | None) -> Result:
     """`model` is the root's. Communicates."""
     job = _job(team, call, model)
     bounds, labels = job.problem.bounds, job.problem.about.labels
-    if _has_own_loss(job.options):
+    if job.options.has_own_loss:
         from mpinmf.losses.method import project_with_loss
 
         solution = project_with_loss(job, model)
@@ -92,16 +92,12 @@ def _job(team: Team, call: Call, model: Result | None = None) -> Job:
     return make_job(team, team.on_this_node(), problem, call.options, watch)
 
 
-def _has_own_loss(options: Options) -> bool:
-    return options.loss != "frobenius" or options.is_weighted
-
-
 def _solve_on_grid(job: Job) -> Solution:
     if job.options.model != "nmf":
         from mpinmf.models.method import solve_model
 
         return solve_model(job)
-    if _has_own_loss(job.options):
+    if job.options.has_own_loss:
         from mpinmf.losses.method import solve_with_loss
 
         return solve_with_loss(job)

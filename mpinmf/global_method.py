@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mpinmf.arrays import Array, as_dense
+from mpinmf.arrays import Array, Pair, as_dense
 from mpinmf.errors import InputError
-from mpinmf.job import Job, Pair
+from mpinmf.job import Job
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.parallel.grid import distribute
 from mpinmf.parallel.layout import choose_grid

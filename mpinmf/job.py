@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from mpinmf.arrays import DenseOrSparse, as_dense, scale_columns, transposed
+from mpinmf.arrays import DenseOrSparse, Pair, as_dense, scale_columns, transposed
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Dataset
 from mpinmf.options import NAMED_STARTS, Options
@@ -21,8 +21,6 @@ from mpinmf.solvers.penalties import Penalties, Penalty
 from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.watch import Watch
 from mpinmf.validation import prepare_option
-
-Pair = tuple[DenseOrSparse, DenseOrSparse]
 
 
 @dataclass

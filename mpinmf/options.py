@@ -253,6 +253,11 @@ class Options:
         return self.missing is not None or self.weights is not None
 
     @property
+    def has_own_loss(self) -> bool:
+        """Whether the loss is anything but the squared error over all entries."""
+        return self.loss != "frobenius" or self.is_weighted
+
+    @property
     def takes_signed_data(self) -> bool:
         """Samples may be signed. The symmetric model checks a similarity matrix itself."""
         return self.model in ("semi", "convex", "symmetric", "kernel")

@@ -32,7 +32,7 @@ def choose_method(job: Job) -> tuple[str, str]:
     options = job.options
     if options.method != "auto":
         return options.method, ""
-    if (options.model, options.loss, options.is_weighted) != ("nmf", "frobenius", False):
+    if options.model != "nmf" or options.has_own_loss:
         return "global", "only plain NMF has another method"
     defaults = Options(k=options.k)
     for name in MULTIFRONTAL_OPTIONS:

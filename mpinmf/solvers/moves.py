@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, column_squares, scale_columns
+from mpinmf.arrays import Array, DenseOrSparse, Pair, Sparse, as_dense, column_squares, scale_columns
 from mpinmf.solvers.penalties import Moments, Penalties
 from mpinmf.solvers.ranking import descending
 
@@ -22,8 +22,6 @@ _MOST_OVERLAP = 0.1
 # move is sure to pay, a few of the likeliest are made as a bet, which the loop can take back.
 _SURE, _WORTH_A_BET = 1.02, 0.5
 _COMPONENTS_PER_BET = 128
-
-Pair = tuple[DenseOrSparse, DenseOrSparse]
 
 
 class Operator(Protocol):
