@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from mpinmf.result import Result as Result
     from mpinmf.solvers.watch import Progress as Progress
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 _HOMES = {
     "api": ("factorize", "transform", "select_k", "reorder", "load"),

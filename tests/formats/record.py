@@ -16,15 +16,29 @@ import mpinmf
 
 _NAMES = {"row_names": [f"Zoë {i}" for i in range(14)], "column_names": [f"遺伝子{j}" for j in range(9)]}
 _FRONTAL = {"k": 8, "method": "multifrontal", "height": 1}
+_VARIANTS = {model: ("dense.npy", {"k": 3, "model": model}) for model in ("semi", "convex", "orthogonal")} | {
+    "tri": ("dense.npy", {"k": 3, "model": "tri", "column_clusters": 2, "dtype": "float32"}),
+    "symmetric": ("mesh.npz", {"k": 3, "model": "symmetric"}),
+    "kernel": ("dense.npy", {"k": 3, "model": "kernel"}),
+}
+_LOSSES = {
+    "kl": ("counts.npz", {"k": 3, "loss": "kl"}),
+    "gaps": ("gaps.npy", {"k": 3, "missing": "nan"}),
+    "kl-gaps": ("gaps.npy", {"k": 2, "missing": "nan", "loss": "kl", "solver": "mu"}),
+}
 _RESULTS = {
     "named": ("dense.npy", {"k": 3, "prepare": "unit-columns", "restarts": 2, **_NAMES}),
+    "penalised": ("dense.npy", {"k": 3, "l1_w": 0.01}),
     "multifrontal": ("mesh.npz", _FRONTAL | {"k": 12, "height": 2, "refine": 0}),
-    "tri": ("dense.npy", {"k": 3, "model": "tri", "column_clusters": 2, "dtype": "float32"}),
+    **_LOSSES,
+    **_VARIANTS,
 }
 # Each run is halted at that stage and iteration. What is not given here has its release's default.
 _CHECKPOINTS = {
     "hals": ("dense.npy", {"k": 3}, ("global", 3)),
-    "kl": ("counts.npz", {"k": 3, "loss": "kl"}, ("global", 3)),
+    "admm": ("dense.npy", {"k": 3, "solver": "admm", "l1_h": 0.01}, ("global", 3)),
+    **{name: (*run, ("global", 3)) for name, run in _LOSSES.items()},
+    **{name: (*run, (name, 1)) for name, run in _VARIANTS.items()},
     "leaves": ("mesh.npz", _FRONTAL | {"height": 2}, ("leaves", 1)),
     "refinement": ("path.npz", _FRONTAL | {"k": 24}, ("refine", 2)),
     "hand-over": ("mesh.npz", _FRONTAL, ("refine", 2)),
@@ -61,6 +75,7 @@ def _write_inputs():
     random = np.random.default_rng(0)
     planted = random.random((14, 3)) ** 3 @ random.random((3, 9)) ** 3
     np.save("dense.npy", planted + 0.05 * random.random(planted.shape))
+    np.save("gaps.npy", np.where(random.random(planted.shape) < 0.15, np.nan, np.load("dense.npy")))
     save_npz("counts.npz", csr_array(random.poisson(20 * planted).astype(float)))
     save_npz("mesh.npz", mpinmf.read("mesh:7x7").matrix)
     save_npz("path.npz", mpinmf.read("mesh:2x60").matrix)
@@ -76,7 +91,10 @@ def _record(comm):
         if is_root:
             result.save(f"{name}.h5")
             # From the result in memory, so that it owes nothing to the reader.
-            Path(f"{name}.json").write_text(json.dumps(plain(result)) + "\n")
+            found = {"input": source, "result": plain(result)}
+            if name != "symmetric":
+                found["transformed"] = mpinmf.transform(result, matrix_in(source)[:5]).W.tolist()
+            Path(f"{name}.json").write_text(json.dumps(found) + "\n")
     runs = {}
     for name, (source, options, halt) in _CHECKPOINTS.items():
         result = mpinmf.factorize(
@@ -89,6 +107,8 @@ def _record(comm):
         if is_root:
             runs[name] = {"input": source, "options": options, "loss": loss_of(result)}
     if is_root:
+        table = mpinmf.select_k(matrix_in("dense.npy"), [1, 2], checkpoint="select-k.resume").table
+        runs["select-k"] = {"input": "dense.npy", "table": table}
         Path("checkpoints.json").write_text(json.dumps(runs, indent=2) + "\n")
 
 
