@@ -13,8 +13,7 @@ dependencies:
   - libblas * *openblas
   - filelock
   - h5py
-  - joblib
-  - numba
+  - numba<0.69
   - numpy
   - pandas
   - platformdirs

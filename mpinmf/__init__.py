@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from mpinmf.optional import require
+from mpinmf.runtime.optional import require
 
 # Type checkers and editors cannot follow `__getattr__`.
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from mpinmf.io.dataset import Dataset as Dataset
     from mpinmf.io.reading import read as read
     from mpinmf.result import Result as Result
-    from mpinmf.solvers.watch import Progress as Progress
+    from mpinmf.solvers.monitor import Progress as Progress
 
 __version__ = "0.2.0.dev0"
 
@@ -54,7 +54,7 @@ _HOMES = {
     "io.dataset": ("Dataset",),
     "io.reading": ("read",),
     "result": ("Result",),
-    "solvers.watch": ("Progress",),
+    "solvers.monitor": ("Progress",),
     "estimators": ("NMF", "SemiNMF", "ConvexNMF", "OrthogonalNMF", "TriNMF", "SymmetricNMF", "KernelNMF"),
     "analysis.frames": ("to_frame", "top_features", "top_rows"),
     "analysis.run_plots": ("plot_convergence", "plot_timings"),

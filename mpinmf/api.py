@@ -6,22 +6,23 @@ from contextlib import ExitStack, contextmanager
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from mpinmf.assembly import GATHERS, book
+from mpinmf.data.problem import load_problem
+from mpinmf.dissection.tree import Tree
+from mpinmf.driver.assembly import GATHERS, record_timings
+from mpinmf.driver.fit import Call, fit_once, transform_once
 from mpinmf.errors import InputError
-from mpinmf.fitting import Call, fit_once, transform_once
-from mpinmf.multifrontal.method import dissect_as_asked
-from mpinmf.multifrontal.tree import Tree
+from mpinmf.methods.multifrontal.method import dissect_as_asked
+from mpinmf.methods.transform import options_of
 from mpinmf.options import ROOTS_OWN, TRANSFORM_OPTIONS, Options
-from mpinmf.parallel.team import Team, joined
+from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.join import joined
 from mpinmf.parallel.threads import choose_threads, use_threads
-from mpinmf.problem import load_problem
-from mpinmf.projection import options_of
 from mpinmf.result import Result
-from mpinmf.solvers.watch import Callback
-from mpinmf.timing import keep_ledger, phase
+from mpinmf.runtime.timing import keep_ledger, phase
+from mpinmf.solvers.monitor import Callback
 
 if TYPE_CHECKING:
-    from mpinmf.selection.evidence import Selection
+    from mpinmf.driver.selection.evidence import Selection
 
 # With `distributed`, these describe each rank's own rows.
 _OF_THE_ROWS = ("weights", "row_names", "column_names", "labels")
@@ -48,17 +49,17 @@ def factorize(
     the "root", or "none", which leaves each rank a range of W's rows and of H's columns; "auto" is "none"
     for large dense factors and otherwise "root". Bad input raises ValueError, on every rank.
     """
-    with keep_ledger() as ledger, joined(comm) as team:
-        checked = _agreed_options(team, {"k": k, **options}, gather, distributed)
-        with _threads(team, checked) as threads:
+    with keep_ledger() as ledger, joined(comm) as world:
+        checked = _agreed_options(world, {"k": k, **options}, gather, distributed)
+        with _threads(world, checked) as threads:
             call = Call(data, checked, threads, distributed, gather, callback)
             if checked.restarts == 1:
-                result = fit_once(team, call)
+                result = fit_once(world, call)
             else:
-                from mpinmf.restarts import fit_best
+                from mpinmf.driver.restarts import fit_best
 
-                result = fit_best(team, call)
-        book(result, team, ledger)
+                result = fit_best(world, call)
+        record_timings(result, world, ledger)
     return result
 
 
@@ -77,16 +78,16 @@ def transform(
     reading and `threads`, and `transpose`, `negatives`, `dtype` and `missing`, which default to the
     result's. Columns are matched by name, and the result's preparation is applied again.
     """
-    with keep_ledger() as ledger, joined(comm) as team:
-        model = team.on_root(lambda: result if isinstance(result, Result) else load(result or ""))
-        with team.agreeing():
+    with keep_ledger() as ledger, joined(comm) as world:
+        model = world.on_root(lambda: result if isinstance(result, Result) else load(result or ""))
+        with world.agreeing():
             if unknown := options.keys() - set(TRANSFORM_OPTIONS):
                 raise InputError(f"transform has no option {min(unknown)}.")
-        keywords = team.broadcast(team.on_root(lambda: options_of(model))) | options
-        checked = _agreed_options(team, keywords, gather, distributed)
-        with _threads(team, checked) as threads:
-            projected = transform_once(team, Call(data, checked, threads, distributed, gather), model)
-        book(projected, team, ledger)
+        keywords = world.broadcast(world.on_root(lambda: options_of(model))) | options
+        checked = _agreed_options(world, keywords, gather, distributed)
+        with _threads(world, checked) as threads:
+            projected = transform_once(world, Call(data, checked, threads, distributed, gather), model)
+        record_timings(projected, world, ledger)
     return projected
 
 
@@ -104,17 +105,17 @@ def select_k(
     The options are those of `factorize`. With `checkpoint`, an interrupted search goes on from the last k
     that it finished. Under `comm`, `data` is rank 0's, and `callback` is called there after each k.
     """
-    from mpinmf.selection.search import search
+    from mpinmf.driver.selection.search import search
 
-    with joined(comm) as team:
-        ks = sorted({Options(k=k).k for k in team.broadcast(list(ks))})
-        checked = _agreed_options(team, {"k": 1, "restarts": 3} | options, "root", False)
+    with joined(comm) as world:
+        ks = sorted({Options(k=k).k for k in world.broadcast(list(ks))})
+        checked = _agreed_options(world, {"k": 1, "restarts": 3} | options, "root", False)
         if not ks or checked.restarts < 2 or not (isinstance(holdout, Real) and 0 < holdout <= 0.5):
             raise InputError(
                 "select-k needs at least one k, 2 --restarts, and a --holdout above 0 and up to 0.5."
             )
-        with _threads(team, checked) as threads:
-            return search(team, Call(data, checked, threads, callback=callback), ks, holdout)
+        with _threads(world, checked) as threads:
+            return search(world, Call(data, checked, threads, callback=callback), ks, holdout)
 
 
 def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
@@ -126,7 +127,7 @@ def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
         raise InputError("give k, a height or both, to say how far to dissect.")
     # Only the pattern matters, so negative entries are as good as any.
     checked = Options.of(**{"k": 2**31 if k is None else k, "negatives": "abs"} | options)
-    return dissect_as_asked(load_problem(Team(), data, checked, distributed=False).piece, checked)
+    return dissect_as_asked(load_problem(Communicator(), data, checked, distributed=False).local, checked)
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -134,27 +135,27 @@ def load(path: str | os.PathLike[str]) -> Result:
     return Result.load(path)
 
 
-def _agreed_options(team: Team, keywords: dict[str, Any], gather: str, distributed: bool) -> Options:
+def _agreed_options(comm: Communicator, keywords: dict[str, Any], gather: str, distributed: bool) -> Options:
     """Ranks that differ in their options would part ways and hang. Given factors are the root's alone."""
-    with team.agreeing():
+    with comm.agreeing():
         options = Options.of(**keywords)
         if gather not in GATHERS:
             raise InputError(f"gather must be one of {', '.join(GATHERS)}, not {gather!r}.")
-    if team.size > 1:
+    if comm.size > 1:
         own = options.recorded() | {"gather": gather, "distributed": distributed, "threads": None}
-        root = team.broadcast(own | {"init": options.named_start or "given"})
-        with team.agreeing():
+        root = comm.broadcast(own | {"init": options.named_start or "given"})
+        with comm.agreeing():
             if differing := [name for name in own if own[name] != root[name] and name not in ROOTS_OWN]:
                 raise InputError(f"every rank must pass the same options, but {differing[0]} differs.")
-        if not team.is_root:
+        if not comm.is_root:
             roots_own = {name: root[name] for name in ROOTS_OWN if not (distributed and name in _OF_THE_ROWS)}
             options = Options.of(**keywords | roots_own)
     return options
 
 
 @contextmanager
-def _threads(team: Team, options: Options) -> Iterator[int]:
+def _threads(comm: Communicator, options: Options) -> Iterator[int]:
     with ExitStack() as stack:
         with phase("threads"):
-            threads = stack.enter_context(use_threads(choose_threads(team.on_this_node(), options.threads)))
+            threads = stack.enter_context(use_threads(choose_threads(comm.on_this_node(), options.threads)))
         yield threads

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from mpinmf.memory import require_memory
+from mpinmf.runtime.memory import require_memory
 
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = csr_array

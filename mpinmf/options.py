@@ -9,8 +9,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from mpinmf.errors import InputError
-from mpinmf.io.formats import FORMAT_NAMES
-from mpinmf.offers import MODELS, SOLVERS, offered_solver
+from mpinmf.io.formats.registry import FORMAT_NAMES
+from mpinmf.models.offers import MODELS, SOLVERS, offered_solver
 
 MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine")
 ROOTS_OWN = ("init", "fixed_h", "weights", "row_names", "column_names", "labels", "checkpoint")
@@ -106,6 +106,14 @@ class Options:
     transpose: bool | None = _option("reading", None, bool, "the file has its samples in columns")
     header: bool | None = _option("reading", None, bool, "whether a table's first line has names")
     name_column: bool | None = _option("reading", None, bool, "whether a table's first column has names")
+    columns: Any = _option(
+        "reading",
+        None,
+        object,
+        "the columns of a table that are data: headings, positions or ranges",
+        metavar="LIST",
+    )
+    drop_columns: Any = _option("reading", None, object, "the columns that are not", metavar="LIST")
     decimal: str | None = _option(
         "reading", None, str, "a table's decimal mark: a point or a comma", metavar="MARK"
     )

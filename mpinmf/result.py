@@ -21,10 +21,10 @@ from mpinmf.arrays import (
     transposed,
 )
 from mpinmf.errors import InputError
-from mpinmf.timing import Spread
+from mpinmf.runtime.timing import Spread
 
 if TYPE_CHECKING:
-    from mpinmf.multifrontal.tree import Tree
+    from mpinmf.dissection.tree import Tree
 
 _BLOCK_ENTRIES = 1 << 18
 
@@ -196,20 +196,20 @@ class Result:
         A file of this same run does not count, so every rank that has the factors may save them at once.
         With the run's `comm`, all its ranks call this together, and rank 0 writes what they hold.
         """
-        from mpinmf.io.result_file import write_result
-        from mpinmf.io.spread_result import saved_by_root
-        from mpinmf.parallel.team import joined
+        from mpinmf.io.store.result_file import write_result
+        from mpinmf.io.store.spread_result import saved_by_root
+        from mpinmf.parallel.join import joined
 
-        with joined(comm) as team:
-            if team.size == 1:
+        with joined(comm) as world:
+            if world.size == 1:
                 write_result(self, path, force=force)
             else:
-                saved_by_root(team, self, lambda whole: write_result(whole, path, force=force))
+                saved_by_root(world, self, lambda whole: write_result(whole, path, force=force))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Result":
         """Read a result file."""
-        from mpinmf.io.result_file import read_result
+        from mpinmf.io.store.result_file import read_result
 
         return read_result(path)
 

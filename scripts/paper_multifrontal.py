@@ -14,7 +14,7 @@ from paper_common import DPI, Row, find, least_cpu, new_parser, positive, print_
 
 import mpinmf
 from mpinmf.analysis.canvas import BLUE, GREY, ORANGE, new_axes, new_figure, whole_ticks
-from mpinmf.validation import NEGATIVES, prepare
+from mpinmf.data.validation import NEGATIVES, prepare
 
 MATRICES = (
     "JGD_Franz/Franz11",

@@ -18,8 +18,8 @@ from sklearn.cluster import KMeans
 import mpinmf
 from mpinmf.analysis.canvas import WIDE, new_axes, new_figure
 from mpinmf.analysis.scores import agreement, score_labels
-from mpinmf.offers import SOLVERS
-from mpinmf.validation import prepare
+from mpinmf.data.validation import prepare
+from mpinmf.models.offers import SOLVERS
 
 SETS = {
     "Madelon": "madelon*.mat",

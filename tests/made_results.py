@@ -5,8 +5,8 @@ from scipy.sparse import csr_array
 
 from mpinmf.options import Options
 from mpinmf.result import Result
+from mpinmf.runtime.timing import Spread
 from mpinmf.solvers.loop import HISTORY
-from mpinmf.timing import Spread
 
 
 def result_of(W, H, **fields):

@@ -7,8 +7,8 @@ from references import dense, planted, scattered
 from variants import CASES, input_for
 
 from mpinmf import factorize, read
-from mpinmf.checkpoint.signals import Stopped
-from mpinmf.offers import SOLVERS
+from mpinmf.models.offers import SOLVERS
+from mpinmf.runtime.signals import Stopped
 
 
 def with_hubs(source):

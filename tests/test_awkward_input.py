@@ -9,8 +9,8 @@ from references import assert_same_factors, banded, dense, planted, relative_err
 from scipy.sparse import block_diag, coo_array, csc_matrix, csr_array
 
 from mpinmf import factorize
-from mpinmf.job import Job
-from mpinmf.offers import SOLVERS
+from mpinmf.data.job import Job
+from mpinmf.models.offers import SOLVERS
 
 WAYS = {solver: {"method": "global", "solver": solver} for solver in SOLVERS} | {
     "random start": {"method": "global", "init": "random"},

@@ -14,7 +14,7 @@ from resuming import DENSE, RUNS, SPARSE, after_a_signal, assert_same_run, run_n
 from mpinmf import factorize
 from mpinmf.checkpoint import records
 from mpinmf.cli.main import main
-from mpinmf.io.output import draft_of
+from mpinmf.io.store.output import draft_of
 
 SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
@@ -45,7 +45,7 @@ def test_a_run_that_is_halted_after_every_iteration_ends_as_if_it_never_was(name
 
 @pytest.mark.parametrize("name", ["hals", "leaves", "refinement", "hand-over"])
 def test_a_run_that_is_signalled_again_and_again_ends_as_if_it_never_was(name, path, monkeypatch):
-    monkeypatch.setattr(records, "PIECE_ENTRIES", 100 if name == "hals" else 5000)
+    monkeypatch.setattr(records, "BLOCK_ENTRIES", 100 if name == "hals" else 5000)
     data, options = run_named(name)
     expected = factorize(data, **options)
     assert ("filled in" in "".join(expected.notes)) == (name == "hand-over")

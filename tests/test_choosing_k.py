@@ -12,8 +12,8 @@ from scipy.sparse import block_diag, csr_array
 
 from mpinmf import factorize, load, select_k
 from mpinmf.cli.main import main
-from mpinmf.restarts import stability
-from mpinmf.selection.holdout import hide
+from mpinmf.driver.restarts import stability
+from mpinmf.driver.selection.holdout import hide
 
 
 def noisy(k, seed=0, shape=(90, 70)):

@@ -17,7 +17,7 @@ import mpinmf
 from mpinmf.cli.arguments import OPTIONS, given_options
 from mpinmf.cli.main import build_parser, main
 from mpinmf.cli.progress import Lines
-from mpinmf.solvers.watch import Progress
+from mpinmf.solvers.monitor import Progress
 from scripts.option_table import PAGE, current_page
 
 ROOT = Path(__file__).parents[1]

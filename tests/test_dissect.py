@@ -9,12 +9,12 @@ import scipy.io
 import scipy.sparse as sp
 from hypothesis import given, strategies as st
 
+from mpinmf.dissection.dissect import ORDERINGS, dissect
+from mpinmf.dissection.partitioners import available_partitioners
+from mpinmf.dissection.tree import Tree
 from mpinmf.errors import InputError
-from mpinmf.io.tree_file import stored_tree, write_tree
-from mpinmf.multifrontal.dissect import ORDERINGS, dissect
-from mpinmf.multifrontal.fronts import extract_fronts
-from mpinmf.multifrontal.partitioners import available_partitioners
-from mpinmf.multifrontal.tree import Tree
+from mpinmf.io.store.tree_file import stored_tree, write_tree
+from mpinmf.methods.multifrontal.fronts import extract_fronts
 
 every_partitioner = pytest.mark.parametrize("partitioner", available_partitioners())
 

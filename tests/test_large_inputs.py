@@ -8,7 +8,7 @@ import pytest
 from references import assert_same_factors
 
 import mpinmf
-from mpinmf.memory import require_memory
+from mpinmf.runtime.memory import require_memory
 
 GIB = 2**30
 

@@ -43,7 +43,7 @@ def imports(path):
 def test_a_module_imports_nothing_above_it(path):
     own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
     names = [
-        name for name in imports(path) if name != "mpinmf.io.formats"
+        name for name in imports(path) if name != "mpinmf.io.formats.registry"
     ]  # a plain table, which options read
     assert [
         name for name in names if name.startswith("mpinmf.") and layer(name.split(".")[1]) < layer(own)

@@ -7,10 +7,10 @@ from resuming import with_hubs
 from scipy.sparse import block_diag, csr_array, issparse, vstack
 
 from mpinmf import factorize, read, reorder
-from mpinmf.multifrontal import refine
-from mpinmf.multifrontal.allocate import energy_shares, equal_shares
-from mpinmf.multifrontal.fronts import extract_fronts
-from mpinmf.multifrontal.spectrum import estimate_gains, localised_start
+from mpinmf.methods.multifrontal import refine
+from mpinmf.methods.multifrontal.allocate import energy_shares, equal_shares
+from mpinmf.methods.multifrontal.fronts import extract_fronts
+from mpinmf.methods.multifrontal.spectrum import estimate_gains, localised_start
 from mpinmf.solvers.matrix import SparseMatrix
 from mpinmf.solvers.start import random_start, stream_key
 
@@ -44,7 +44,7 @@ def test_the_papers_algorithm_is_textbook_hals_on_each_front(ordering):
 
 
 def test_a_dissection_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr("mpinmf.multifrontal.method._GRAPH_BYTES", 1e15)
+    monkeypatch.setattr("mpinmf.methods.multifrontal.method._GRAPH_BYTES", 1e15)
     with pytest.raises(ValueError, match="dissecting the matrix on rank 0 needs"):
         factorize(banded(20, 20), 4, method="multifrontal")
 

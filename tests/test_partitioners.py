@@ -11,15 +11,15 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, strategies as st
 
-from mpinmf.errors import InputError
-from mpinmf.multifrontal.graph import Graph
-from mpinmf.multifrontal.partitioners import (
+from mpinmf.dissection.graph import Graph
+from mpinmf.dissection.partitioners import (
     PARTITIONERS,
     available_partitioners,
     bisect,
     default_partitioner,
     require_partitioner,
 )
+from mpinmf.errors import InputError
 
 needs_parmetis = pytest.mark.skipif("parmetis" not in available_partitioners(), reason="ParMETIS is absent")
 
@@ -124,7 +124,7 @@ def test_an_unknown_name_is_refused():
 @needs_parmetis
 def test_parmetis_is_not_scotchs_imitation():
     """The imitation draws on Scotch's generator, so it would follow the seed and move the state."""
-    from mpinmf.multifrontal.petsc import load_petsc
+    from mpinmf.dissection.petsc import load_petsc
 
     assert default_partitioner() == "parmetis"
     scotch = load_petsc("ptscotch").library
@@ -150,7 +150,7 @@ def test_pymetis_is_linked_before_parmetis_can_capture_its_calls():
 
     code = """
 import ctypes, os
-from mpinmf.multifrontal.partitioners import default_partitioner
+from mpinmf.dissection.partitioners import default_partitioner
 default_partitioner()
 ctypes.CDLL(sys.argv[1], mode=os.RTLD_NOLOAD)
 print("pymetis" in sys.modules)
@@ -184,7 +184,7 @@ os.kill(os.getpid(), signal.SIGQUIT)
 
 def test_libraries_load_only_on_use_and_metis_stands_in_for_petsc():
     code = """
-import mpinmf.multifrontal.dissect
+import mpinmf.dissection.dissect
 print([name for name in ("petsc4py", "mpi4py.MPI", "pymetis") if name in sys.modules])
 sys.modules["petsc4py"] = None
 tests = load()

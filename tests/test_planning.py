@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, strategies as st
 
 import mpinmf
-from mpinmf import cgroup
-from mpinmf.parallel.layout import Deal, Layout, choose_grid
+from mpinmf.parallel.layout import Layout, Partition, choose_grid
 from mpinmf.parallel.schedule import schedule
 from mpinmf.parallel.threads import share_of_cores
+from mpinmf.runtime import cgroup
 
 
 @pytest.mark.parametrize(
@@ -26,11 +26,11 @@ def test_the_grid_follows_the_shape(shape, ranks, grid):
 
 @given(st.lists(st.integers(0, 1000), max_size=60), st.integers(1, 5), st.integers(1, 5))
 def test_a_deal_gives_every_index_one_owner(weights, groups, members):
-    deal = Deal.balanced(np.array(weights, int), groups, members, seed=0)
-    owned = [deal.owned(group, member) for group in range(groups) for member in range(members)]
+    partition = Partition.balanced(np.array(weights, int), groups, members, seed=0)
+    owned = [partition.owned(group, member) for group in range(groups) for member in range(members)]
     assert sorted(np.concatenate(owned)) == list(range(len(weights)))
     assert max(map(len, owned)) - min(map(len, owned)) <= 1
-    np.testing.assert_array_equal(deal.block(0), np.concatenate(owned[:members]))
+    np.testing.assert_array_equal(partition.block(0), np.concatenate(owned[:members]))
 
 
 def fullest_block(A, ranks):

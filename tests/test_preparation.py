@@ -11,10 +11,10 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
 from mpinmf.arrays import as_dense
+from mpinmf.data.preparation import apply_steps, fit_steps, match_columns
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Dataset
-from mpinmf.parallel.team import Team
-from mpinmf.preparation import apply_steps, fit_steps, match_columns
+from mpinmf.parallel.comm import Communicator
 
 REFERENCES = {
     "tfidf": lambda A: TfidfTransformer().fit_transform(A).toarray(),
@@ -37,22 +37,22 @@ layouts = pytest.mark.parametrize("layout", [np.array, csr_array])
     st.sampled_from([np.float32, np.float64]),
 )
 def test_steps_agree_with_scikit_learn_and_apply_again(steps, layout, dtype):
-    piece, expected = layout(COUNTS.astype(dtype)), COUNTS
+    local, expected = layout(COUNTS.astype(dtype)), COUNTS
     for name in steps:
         expected = REFERENCES[name](expected)
-    prepared, learned = fit_steps(Team(), piece, steps)
-    assert (type(prepared), prepared.dtype, prepared.size) == (type(piece), dtype, piece.size)
+    prepared, learned = fit_steps(Communicator(), local, steps)
+    assert (type(prepared), prepared.dtype, prepared.size) == (type(local), dtype, local.size)
     np.testing.assert_allclose(as_dense(prepared), expected, rtol=1e-5)
-    np.testing.assert_array_equal(as_dense(piece), COUNTS)
-    np.testing.assert_array_equal(as_dense(apply_steps(piece[4:], steps, learned)), as_dense(prepared)[4:])
+    np.testing.assert_array_equal(as_dense(local), COUNTS)
+    np.testing.assert_array_equal(as_dense(apply_steps(local[4:], steps, learned)), as_dense(prepared)[4:])
 
 
 @layouts
 def test_rows_spread_over_ranks(layout):
     pieces, shares, barrier = np.split(COUNTS, [4, 4]), {}, threading.Barrier(3, timeout=20)
 
-    class ThreadTeam(Team):
-        def total(self, array, name=""):
+    class ThreadTeam(Communicator):
+        def allreduce(self, array, name=""):
             shares[id(self)] = array
             barrier.wait()
             total = sum(shares.values())
@@ -60,8 +60,8 @@ def test_rows_spread_over_ranks(layout):
             return total
 
     with ThreadPoolExecutor(3) as pool:
-        results = pool.map(lambda piece: fit_steps(ThreadTeam(), layout(piece), STEP_NAMES)[0], pieces)
-    expected = fit_steps(Team(), COUNTS, STEP_NAMES)[0]
+        results = pool.map(lambda local: fit_steps(ThreadTeam(), layout(local), STEP_NAMES)[0], pieces)
+    expected = fit_steps(Communicator(), COUNTS, STEP_NAMES)[0]
     np.testing.assert_allclose(np.vstack([as_dense(result) for result in results]), expected)
 
 
@@ -69,16 +69,16 @@ def test_rows_spread_over_ranks(layout):
 def test_missing_entries_stay_missing_and_spoil_nothing(layout):
     holed = COUNTS.copy()
     holed[0, 3] = np.nan
-    expected = fit_steps(Team(), COUNTS, STEP_NAMES)[0]
+    expected = fit_steps(Communicator(), COUNTS, STEP_NAMES)[0]
     expected[0, 3] = np.nan
-    np.testing.assert_allclose(as_dense(fit_steps(Team(), layout(holed), STEP_NAMES)[0]), expected)
+    np.testing.assert_allclose(as_dense(fit_steps(Communicator(), layout(holed), STEP_NAMES)[0]), expected)
 
 
 def test_refusals():
     with pytest.raises(InputError, match="unknown preparation 'centre'"):
-        fit_steps(Team(), COUNTS, ["centre"])
+        fit_steps(Communicator(), COUNTS, ["centre"])
     with pytest.raises(InputError, match="above -1"):
-        fit_steps(Team(), -COUNTS, ["log1p"])
+        fit_steps(Communicator(), -COUNTS, ["log1p"])
     with pytest.raises(InputError, match="7 were prepared"):
         apply_steps(COUNTS[:, :2], ["tfidf"], {"0-tfidf": np.ones(7)})
 

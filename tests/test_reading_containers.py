@@ -18,8 +18,8 @@ from test_reading import A, dense, market, refusal
 from test_reading_text import check
 
 from mpinmf.errors import InputError
-from mpinmf.io.hdf5 import write_matrix
 from mpinmf.io.reading import read
+from mpinmf.io.store.hdf5 import write_matrix
 
 ROWS, COLUMNS, KINDS = ["w", "x", "y", "z"], ["a", "b", "c"], ["p", "qq", "p", "p"]
 FRAME = pd.DataFrame(A, ROWS, COLUMNS)
@@ -67,7 +67,7 @@ def test_a_missing_library_gives_the_install_command(tmp_path, monkeypatch):
 def test_plain_input_loads_no_heavy_library(tmp_path):
     (tmp_path / "a.mtx").write_bytes(market(A))
     script = (
-        "import sys, mpinmf.io.formats; assert 'numpy' not in sys.modules;"
+        "import sys, mpinmf.io.formats.registry; assert 'numpy' not in sys.modules;"
         "from mpinmf.io.reading import read; read([[1]]); read(sys.argv[1]);"
         "print({'pandas', 'anndata', 'h5py', 'numba', 'pyarrow'} & set(sys.modules))"
     )

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array, issparse
 
+from mpinmf.dissection.tree import Tree
 from mpinmf.errors import InputError
-from mpinmf.multifrontal.tree import Tree
 from mpinmf.options import Options
 from mpinmf.result import Result
+from mpinmf.runtime.timing import Spread
 from mpinmf.solvers.loop import HISTORY
-from mpinmf.timing import Spread
 
 PAGE = Path(__file__).parents[1] / "docs" / "result-file.md"
 NAMES = ["β-actin", "遺伝子 🧬", "", "a\0b\udc80"]

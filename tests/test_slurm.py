@@ -23,10 +23,10 @@ FIT = "(-k 3 --method global --init random --max-iter 5 --tol 0 --json --quiet)"
 THREADS = """
 import os
 os.sched_getaffinity, os.cpu_count = lambda _: set(range(24)), lambda: 24
-from mpinmf import cgroup
+from mpinmf.runtime import cgroup
 cgroup.cpu_quota = lambda: 24
-from mpinmf.parallel.launch import launched_world
-from mpinmf.parallel.team import joined
+from mpinmf.runtime.launch import launched_world
+from mpinmf.parallel.join import joined
 from mpinmf.parallel.threads import choose_threads
 with joined(launched_world()) as team:
     if threads := team.gather(choose_threads(team.on_this_node(), None)):

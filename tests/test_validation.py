@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from mpinmf.data.validation import prepare
 from mpinmf.errors import InputError
-from mpinmf.memory import require_memory
-from mpinmf.validation import prepare
+from mpinmf.runtime.memory import require_memory
 
 A = np.array([[1.0, 0, 2], [0, 0, 4], [5, 6, 0], [0, 7, 8]])
 SPARSE = [sp.csr_array, sp.csc_array, sp.coo_array, sp.bsr_array, sp.dia_array, sp.lil_array, sp.dok_array]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from mpinmf.analysis.text import shown
-from mpinmf.optional import require
+from mpinmf.runtime.optional import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,7 +15,7 @@ from mpinmf.analysis.components import Table, require_whole, table_of, tables
 from mpinmf.analysis.export_h5ad import write_h5ad
 from mpinmf.arrays import densified
 from mpinmf.errors import InputError
-from mpinmf.io.output import check_output, draft_of
+from mpinmf.io.store.output import check_output, draft_of
 from mpinmf.result import Result
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}

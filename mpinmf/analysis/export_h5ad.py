@@ -16,10 +16,10 @@ from mpinmf.analysis.export_formats import given_names, variables
 from mpinmf.arrays import Array, DenseOrSparse, transposed
 from mpinmf.errors import InputError
 from mpinmf.io.faults import blaming, expecting_damage, explaining
-from mpinmf.io.hdf5_foreign import encoding_of, open_file
+from mpinmf.io.formats.hdf5_foreign import encoding_of, open_file
 from mpinmf.io.reading import read
-from mpinmf.optional import require
 from mpinmf.result import Result
+from mpinmf.runtime.optional import require
 
 _AXES = ("obs", "var")
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from mpinmf.analysis.components import Leaders, leading_features, leading_rows, require_whole, table_of
 from mpinmf.arrays import densified
-from mpinmf.optional import require
 from mpinmf.result import Result
+from mpinmf.runtime.optional import require
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -25,9 +25,9 @@ from mpinmf.analysis.markup import definitions, document, picture, tag
 from mpinmf.analysis.run_plots import plot_convergence, plot_timings
 from mpinmf.analysis.text import shown
 from mpinmf.analysis.tree_plots import plot_reordered, plot_tree
-from mpinmf.io.output import check_output, draft_of
-from mpinmf.optional import require
+from mpinmf.io.store.output import check_output, draft_of
 from mpinmf.result import Result
+from mpinmf.runtime.optional import require
 
 _MOST_CARDS = 32
 _CARDS_WITH_TABLE = 12

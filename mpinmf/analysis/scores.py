@@ -11,9 +11,9 @@ from scipy.special import entr
 from mpinmf.analysis.components import require_whole
 from mpinmf.arrays import Array
 from mpinmf.errors import InputError
-from mpinmf.memory import require_memory
-from mpinmf.optional import require
 from mpinmf.result import Result
+from mpinmf.runtime.memory import require_memory
+from mpinmf.runtime.optional import require
 
 CLUSTERINGS = ("largest", "kmeans")
 

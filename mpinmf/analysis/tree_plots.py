@@ -6,8 +6,8 @@ import numpy as np
 
 from mpinmf.analysis.canvas import BLUE, GREY, HALF, ORANGE, new_axes, new_figure, whole_ticks
 from mpinmf.arrays import Array
+from mpinmf.dissection.tree import Tree
 from mpinmf.errors import InputError
-from mpinmf.multifrontal.tree import Tree
 from mpinmf.result import Result
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import h5py
 
-from mpinmf.checkpoint.records import Piece, Record
-from mpinmf.io.hdf5 import created, opened, read_matrix, write_matrix
+from mpinmf.checkpoint.records import Record, RowBlock
+from mpinmf.io.store.hdf5 import created, opened, read_matrix, write_matrix
 from mpinmf.solvers.state import Values
 
 _KIND = "checkpoint"
@@ -35,11 +35,11 @@ def write(path: Path, header: Header, records: Iterable[Record]) -> None:
             group = file.create_group(f"settled/{name}")
             group.update({key: value for key, value in values.items() if value is not None})
         for name, value in records:
-            if isinstance(value, Piece):
+            if isinstance(value, RowBlock):
                 pieces = file.require_group(name)
-                piece = pieces.create_group(str(len(pieces)))
-                piece["rows"] = value.rows
-                write_matrix(piece, "values", value.values)
+                local = pieces.create_group(str(len(pieces)))
+                local["rows"] = value.rows
+                write_matrix(local, "values", value.values)
             else:
                 file[name] = value
 
@@ -65,8 +65,8 @@ def _records(group: h5py.Group, prefix: str) -> Iterator[Record]:
         if isinstance(member, h5py.Dataset):
             yield prefix + name, member[()]
         elif "0/rows" in member:
-            for piece in member.values():
-                yield prefix + name, Piece(piece["rows"][()], read_matrix(piece["values"]))
+            for local in member.values():
+                yield prefix + name, RowBlock(local["rows"][()], read_matrix(local["values"]))
         else:
             yield from _records(member, f"{prefix}{name}/")
 

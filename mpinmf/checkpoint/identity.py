@@ -7,7 +7,7 @@ from dataclasses import fields
 import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse, row_squares
-from mpinmf.job import Job
+from mpinmf.data.job import Job
 from mpinmf.options import READING_OPTIONS, ROOTS_OWN, Options, flag
 from mpinmf.solvers.state import Values
 
@@ -29,20 +29,22 @@ _ROUNDING, _PREPARED_ROUNDINGS = 1e-11, 8
 
 def identity_of(job: Job) -> Values:
     """The options and a few sums of each given array. It is complete on the root. Communicates."""
-    team, problem, options = job.team, job.problem, job.options
+    comm, problem, options = job.comm, job.problem, job.options
     kept = {name: value for name, value in options.recorded().items() if name not in _FREE}
     kept |= {"init": options.named_start or "given", "dtype": problem.dtype.name}
-    first, (m, n) = int(problem.bounds[team.rank]), problem.shape
+    first, (m, n) = int(problem.bounds[comm.rank]), problem.shape
     identity: Values = {
         "options": json.dumps(kept),
         "shape": np.array([m, n]),
         "sparse": problem.is_sparse,
         "unit": problem.unit,
-        "matrix": team.total(_sums(problem.piece, first)),
+        "matrix": comm.allreduce(_sums(problem.local, first)),
     }
     if problem.weights is not None:
         ones = np.append(_waves(0, m, 0).sum(axis=0) * _waves(0, n, 1).sum(axis=0), m * n)
-        identity["weights"] = team.total(_sums(problem.weights.offsets, first)) + problem.weights.base * ones
+        identity["weights"] = (
+            comm.allreduce(_sums(problem.weights.offsets, first)) + problem.weights.base * ones
+        )
     given = zip(("W", "H", "fixed_h"), (*(job.start or (None, None)), job.fixed), strict=True)
     return identity | {name: _sums(array, 0) for name, array in given if array is not None}
 
@@ -74,12 +76,12 @@ def _waves(first: int, count: int, axis: int) -> Array:
     return np.cos(np.outer(np.arange(first + 1, first + 1 + count), _FREQUENCIES[axis]))
 
 
-def _sums(piece: DenseOrSparse, first: int) -> Array:
+def _sums(local: DenseOrSparse, first: int) -> Array:
     """u^T A v for four pairs of waves, and ||A||^2, over rows that begin at number `first`."""
-    sums, right = np.zeros(5), _waves(0, piece.shape[1], 1)
-    step = max(1, _BLOCK_ENTRIES * piece.shape[0] // max(piece.size, piece.shape[0], 1))
-    for top in range(0, piece.shape[0], step):
-        block = piece[top : top + step].astype(np.float64, copy=False)
+    sums, right = np.zeros(5), _waves(0, local.shape[1], 1)
+    step = max(1, _BLOCK_ENTRIES * local.shape[0] // max(local.size, local.shape[0], 1))
+    for top in range(0, local.shape[0], step):
+        block = local[top : top + step].astype(np.float64, copy=False)
         sums[:4] += (_waves(first + top, block.shape[0], 0) * (block @ right)).sum(axis=0)
         sums[4] += row_squares(block).sum()
     return sums

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from itertools import chain
 
+from mpinmf.checkpoint.checkpointer import FileCheckpointer
 from mpinmf.checkpoint.file import read_records
-from mpinmf.checkpoint.keeper import Checkpoint
 from mpinmf.checkpoint.records import Record, load, records_of, within
-from mpinmf.parallel.team import Team
-from mpinmf.solvers.state import Keeper, State
-from mpinmf.timing import phase
+from mpinmf.parallel.comm import Communicator
+from mpinmf.runtime.timing import phase
+from mpinmf.solvers.state import Checkpointer, State
 
 
-class LeafKeeper(Keeper):
+class LeafCheckpointer(Checkpointer):
     """Each rank holds the records of its leaves that are not running, and brings them to every meeting.
 
     A rank goes to a meeting when its own clock or a signal says so, and waits there for the others.
@@ -20,29 +20,29 @@ class LeafKeeper(Keeper):
 
     saves = True
 
-    def __init__(self, checkpoint: Keeper, plan: list[range]) -> None:
+    def __init__(self, checkpoint: Checkpointer, plan: list[range]) -> None:
         """Send each saved leaf to the first of the ranks that `plan` now gives it. Communicates."""
-        assert isinstance(checkpoint, Checkpoint)
-        self._checkpoint, team = checkpoint, checkpoint.team
+        assert isinstance(checkpoint, FileCheckpointer)
+        self._checkpoint, comm = checkpoint, checkpoint.comm
         self._saved = set(checkpoint.saved_groups)
         self._held: dict[str, list[Record]] = {}
-        self._group, self._crew, self._iteration = "", Team(), checkpoint.resumed_from
+        self._group, self._subcomm, self._iteration = "", Communicator(), checkpoint.resumed_from
         with phase("checkpoint", whole=True):
             for leaf, ranks in enumerate(plan):
                 if (group := f"leaves/{leaf}") in self._saved:
-                    self._deal(team, group, ranks[0])
+                    self._deal(comm, group, ranks[0])
 
-    def _deal(self, team: Team, group: str, holder: int) -> None:
+    def _deal(self, comm: Communicator, group: str, holder: int) -> None:
         records = read_records(self._checkpoint.path, group)
-        own = team.on_root(lambda: list(records)) or []
-        if holder and team.is_root:
-            team.trade({holder: own}, [])
-        elif team.rank == holder:
-            self._held[group] = team.trade({}, [0])[0] if holder else own
+        own = comm.on_root(lambda: list(records)) or []
+        if holder and comm.is_root:
+            comm.neighbor_exchange({holder: own}, [])
+        elif comm.rank == holder:
+            self._held[group] = comm.neighbor_exchange({}, [0])[0] if holder else own
 
-    def begin(self, leaf: int, crew: Team) -> None:
-        """The next loop is this leaf's, on the ranks of `crew`."""
-        self._group, self._crew = f"leaves/{leaf}", crew
+    def begin(self, leaf: int, subcomm: Communicator) -> None:
+        """The next loop is this leaf's, on the ranks of `subcomm`."""
+        self._group, self._subcomm = f"leaves/{leaf}", subcomm
         self.resumes = self._group in self._saved
 
     def end(self) -> None:
@@ -56,17 +56,17 @@ class LeafKeeper(Keeper):
         return self._checkpoint.due
 
     def resume(self, state: State) -> None:
-        load(self._crew, state, iter(self._held.get(self._group, ())))
+        load(self._subcomm, state, iter(self._held.get(self._group, ())))
 
     def pause(self, state: State, iteration: int) -> bool:
         self._held.pop(self._group, None)
-        self._meet(iteration, within(self._group, records_of(state, self._crew.is_root)))
+        self._meet(iteration, within(self._group, records_of(state, self._subcomm.is_root)))
         return self._checkpoint.closed
 
     def finish(self, state: State, iteration: int) -> None:
-        self._held[self._group] = deepcopy(list(records_of(state, self._crew.is_root)))
+        self._held[self._group] = deepcopy(list(records_of(state, self._subcomm.is_root)))
         self._iteration = max(self._iteration, iteration)
-        if self.due or self._checkpoint.watch.halted:
+        if self.due or self._checkpoint.monitor.halted:
             self._meet(iteration, ())
 
     def _meet(self, iteration: int, running: Iterable[Record]) -> None:

@@ -9,14 +9,14 @@ from scipy.sparse import csr_array, vstack
 
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.kernels.buffers import aligned_empty
+from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import move_rows
-from mpinmf.parallel.team import Team
 from mpinmf.solvers.state import Slot, State
 
-PIECE_ENTRIES = 1 << 20
+BLOCK_ENTRIES = 1 << 20
 
 
-class Piece(NamedTuple):
+class RowBlock(NamedTuple):
     """Some rows of a tall array, with their numbers."""
 
     rows: Array
@@ -24,7 +24,7 @@ class Piece(NamedTuple):
 
 
 Record = tuple[str, Any]
-"""A name, with a `Piece` or a small value."""
+"""A name, with a `RowBlock` or a small value."""
 
 
 def records_of(state: State, with_shared: bool) -> Iterator[Record]:
@@ -34,9 +34,9 @@ def records_of(state: State, with_shared: bool) -> Iterator[Record]:
         if value is None:
             continue
         if rows is not None:
-            step = max(1, PIECE_ENTRIES * len(rows) // max(1, value.size))
+            step = max(1, BLOCK_ENTRIES * len(rows) // max(1, value.size))
             for top in range(0, len(rows), step):
-                yield name, Piece(rows[top : top + step], value[top : top + step])
+                yield name, RowBlock(rows[top : top + step], value[top : top + step])
         elif with_shared:
             yield name, np.array(value)
 
@@ -45,10 +45,10 @@ def within(group: str, records: Iterable[Record]) -> Iterator[Record]:
     return ((f"{group}/{name}", value) for name, value in records)
 
 
-def load(team: Team, state: State, records: Iterator[Record]) -> None:
+def load(comm: Communicator, state: State, records: Iterator[Record]) -> None:
     """Fill every rank's slots from the root's `records`. Dense arrays are overwritten. Communicates."""
-    sparse: dict[str, list[Piece]] = defaultdict(list)
-    while record := team.broadcast(team.on_root(lambda: next(records, None))):
+    sparse: dict[str, list[RowBlock]] = defaultdict(list)
+    while record := comm.broadcast(comm.on_root(lambda: next(records, None))):
         name, value = record
         owner, attribute, rows = slot = state[name]
         if rows is None:
@@ -56,7 +56,7 @@ def load(team: Team, state: State, records: Iterator[Record]) -> None:
             continue
         _, own, given = np.intersect1d(rows, value.rows, assume_unique=True, return_indices=True)
         if not isinstance(value.values, np.ndarray):
-            sparse[name].append(Piece(value.rows[given], value.values[given]))
+            sparse[name].append(RowBlock(value.rows[given], value.values[given]))
             continue
         if getattr(owner, attribute) is None:
             setattr(owner, attribute, aligned_empty((len(rows), value.values.shape[1]), value.values.dtype))
@@ -71,9 +71,9 @@ def _set_shared(slot: Slot, value: Any) -> None:
     setattr(slot.owner, slot.attribute, type(before)(*plain) if isinstance(before, tuple) else plain)
 
 
-def _set_sparse(slot: Slot, pieces: list[Piece]) -> None:
+def _set_sparse(slot: Slot, pieces: list[RowBlock]) -> None:
     """Stored zeros stay, since a factor and its unextrapolated copy share one pattern."""
     rows, values = zip(*pieces, strict=True)
     stacked = csr_array(vstack(values, format="csr"))
-    own = move_rows(Team(), stacked, np.concatenate(rows), lambda _: np.asarray(slot.rows))
+    own = move_rows(Communicator(), stacked, np.concatenate(rows), lambda _: np.asarray(slot.rows))
     setattr(slot.owner, slot.attribute, own)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mpinmf.errors import InputError
-from mpinmf.io.formats import plain_name
-from mpinmf.io.output import check_output, unused_name
+from mpinmf.io.formats.registry import plain_name
+from mpinmf.io.store.output import check_output, unused_name
 
 _INPUTS = ("input", "result", "fixed_h", "weights", "row_names", "column_names", "labels")
 

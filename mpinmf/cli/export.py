@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from mpinmf.cli.destination import add_result_and_output
 from mpinmf.cli.facts import Facts
-from mpinmf.cli.summary import Line
+from mpinmf.cli.summary import AxisCommunicator
 
 if TYPE_CHECKING:
-    from mpinmf.parallel.team import Team
+    from mpinmf.parallel.comm import Communicator
 
 ABOUT = "write a result's factors for other programs"
 
@@ -33,9 +33,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--key", default="nmf", help="their name in an .h5ad (default: nmf, as in X_nmf)")
 
 
-def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | None:
     """The work of rank 0 alone. Communicates."""
-    return team.on_root(lambda: _export(arguments))
+    return comm.on_root(lambda: _export(arguments))
 
 
 def _export(arguments: Namespace) -> Facts:
@@ -48,6 +48,6 @@ def _export(arguments: Namespace) -> Facts:
     return {"result": arguments.input, "notes": notes, "files": list(map(str, files))}
 
 
-def describe(facts: Facts) -> Iterator[Line]:
+def describe(facts: Facts) -> Iterator[AxisCommunicator]:
     yield from (("note", note) for note in facts["notes"])
     yield from (("" if number else "written to", file) for number, file in enumerate(facts["files"]))

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from mpinmf.multifrontal.tree import Tree
+    from mpinmf.dissection.tree import Tree
     from mpinmf.result import Result
-    from mpinmf.timing import Spread
+    from mpinmf.runtime.timing import Spread
 
 Facts: TypeAlias = dict[str, Any]
 

@@ -9,11 +9,11 @@ from mpinmf.cli.arguments import OPTIONS, add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output, input_stem
 from mpinmf.cli.facts import Facts, density_over_ranks, result_facts
 from mpinmf.cli.progress import showing_progress
-from mpinmf.cli.summary import Line, result_lines, tree_lines
+from mpinmf.cli.summary import AxisCommunicator, result_lines, tree_lines
 from mpinmf.options import Options
 
 if TYPE_CHECKING:
-    from mpinmf.parallel.team import Team
+    from mpinmf.parallel.comm import Communicator
 
 ABOUT = "factorize a matrix and write the result"
 
@@ -25,30 +25,32 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_options(parser, OPTIONS)
 
 
-def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | None:
     """Communicates."""
-    from mpinmf.io.spread_result import saved_by_root
+    from mpinmf.io.store.spread_result import saved_by_root
 
     keywords = given_options(arguments)
-    with team.agreeing():
+    with comm.agreeing():
         options = Options(**keywords)
     default = f"{input_stem(arguments.input)}-k{options.k}.h5"
-    destination = team.on_root(lambda: Destination(arguments, default))
-    with showing_progress(team.is_root and not arguments.quiet) as callback:
-        result = mpinmf.factorize(arguments.input, comm=comm, gather="auto", callback=callback, **keywords)
-    output = saved_by_root(team, result, lambda whole: destination and destination.write(whole.save))
-    nonzeros = team.gather(result.nonzeros) if team.size > 1 else []
-    if not team.is_root:
+    destination = comm.on_root(lambda: Destination(arguments, default))
+    with showing_progress(comm.is_root and not arguments.quiet) as callback:
+        result = mpinmf.factorize(
+            arguments.input, comm=mpi_comm, gather="auto", callback=callback, **keywords
+        )
+    output = saved_by_root(comm, result, lambda whole: destination and destination.write(whole.save))
+    nonzeros = comm.gather(result.nonzeros) if comm.size > 1 else []
+    if not comm.is_root:
         return None
     facts = {"input": arguments.input, **result_facts(result), "output": output}
     return facts | {"density": density_over_ranks(result, nonzeros)} if nonzeros else facts
 
 
-def describe(facts: Facts) -> Iterator[Line]:
+def describe(facts: Facts) -> Iterator[AxisCommunicator]:
     return result_lines(facts, _method_lines(facts))
 
 
-def _method_lines(facts: Facts) -> Iterator[Line]:
+def _method_lines(facts: Facts) -> Iterator[AxisCommunicator]:
     options = facts["options"]
     yield "method", f"{facts['method']}, k = {facts['k']}, {options['solver']}, {options['dtype']}"
     if options["model"] != "nmf":

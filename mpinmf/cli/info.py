@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mpinmf.cli.facts import Facts
-from mpinmf.cli.summary import Line, workers
-from mpinmf.versions import loaded_versions
+from mpinmf.cli.summary import AxisCommunicator, workers
+from mpinmf.runtime.versions import loaded_versions
 
 if TYPE_CHECKING:
-    from mpinmf.parallel.team import Team
+    from mpinmf.parallel.comm import Communicator
 
 ABOUT = "show the libraries, ranks and threads that a run would use"
 
@@ -20,20 +20,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "Start it as you would start `fit`, under the same launcher."
 
 
-def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | None:
     """Communicates."""
     from mpinmf.parallel.threads import choose_threads, use_threads
 
-    with use_threads(choose_threads(team.on_this_node(), None)) as threads:
-        return team.on_root(lambda: {"ranks": team.size, "threads": threads, **_libraries()})
+    with use_threads(choose_threads(comm.on_this_node(), None)) as threads:
+        return comm.on_root(lambda: {"ranks": comm.size, "threads": threads, **_libraries()})
 
 
 def _libraries() -> Facts:
     import h5py
 
+    from mpinmf.dissection.partitioners import available_partitioners
     from mpinmf.kernels.cache import cache_folder
     from mpinmf.kernels.simd import VECTOR_BYTES
-    from mpinmf.multifrontal.partitioners import available_partitioners
     from mpinmf.parallel.threads import blas
 
     # One process runs without an MPI library.
@@ -54,7 +54,7 @@ def _libraries() -> Facts:
     }
 
 
-def describe(facts: Facts) -> Iterator[Line]:
+def describe(facts: Facts) -> Iterator[AxisCommunicator]:
     yield from facts["versions"].items()
     yield "MPI", facts["mpi"] or "none found, so one process only; for more: python -m pip install mpich"
     yield "would run on", workers(facts)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mpinmf.io.output import discard_drafts
+from mpinmf.io.store.output import discard_drafts
 
 
 @contextmanager

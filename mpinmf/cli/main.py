@@ -1,6 +1,6 @@
 """From the arguments to an exit status. Every rank runs this, and only rank 0 prints.
 
-A command is a module with `ABOUT`, `add_arguments(parser)`, `run(arguments, team, comm)`, which gives
+A command is a module with `ABOUT`, `add_arguments(parser)`, `run(arguments, comm, mpi_comm)`, which gives
 the facts of the run on rank 0 and None elsewhere, and `describe(facts)`, which makes a summary of them.
 """
 
@@ -15,12 +15,12 @@ from contextlib import nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
 from mpinmf import __version__
-from mpinmf.checkpoint.signals import SAVED_AND_STOPPED, Stopped, catching_signals
 from mpinmf.cli import export, fit, info, reorder, report, select_k, transform
 from mpinmf.cli.interrupt import ending_on_interrupt
 from mpinmf.cli.summary import show
 from mpinmf.errors import InputError
-from mpinmf.parallel.launch import announced_rank, launched_world
+from mpinmf.runtime.launch import announced_rank, launched_world
+from mpinmf.runtime.signals import SAVED_AND_STOPPED, Stopped, catching_signals
 
 COMMANDS = {
     "fit": fit,
@@ -100,12 +100,12 @@ def _checkpoint_of(arguments: argparse.Namespace) -> str | None:
 
 
 def _run(arguments: argparse.Namespace, comm: Any, is_root: bool) -> int:
-    from mpinmf.parallel.team import joined
+    from mpinmf.parallel.join import joined
 
     # `joined` ends the job if only some ranks fail, so what comes out of it has reached them all.
     try:
-        with joined(comm) as team:
-            facts = arguments.command.run(arguments, team, comm)
+        with joined(comm) as world:
+            facts = arguments.command.run(arguments, world, comm)
     except InputError as error:
         return _refuse(error, is_root)
     except (Stopped, KeyboardInterrupt) as stop:

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mpinmf.solvers.watch import Callback, Progress
+    from mpinmf.solvers.monitor import Callback, Progress
 
 # Under mpirun a terminal looks like a log, so lines start often enough for someone who is watching.
 _FIRST_GAP, _LONGEST_GAP, _GAP_GROWTH = 1.0, 60.0, 1.3

@@ -10,13 +10,13 @@ import mpinmf
 from mpinmf.cli.arguments import add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output, input_stem
 from mpinmf.cli.facts import Facts, spread_facts, tree_facts
-from mpinmf.cli.summary import Line, input_line, table, time_lines, tree_lines
+from mpinmf.cli.summary import AxisCommunicator, input_line, table, time_lines, tree_lines
 from mpinmf.options import READING_OPTIONS
-from mpinmf.timing import Spread, keep_ledger, phase
+from mpinmf.runtime.timing import Spread, keep_ledger, phase
 
 if TYPE_CHECKING:
-    from mpinmf.multifrontal.tree import Tree
-    from mpinmf.parallel.team import Team
+    from mpinmf.dissection.tree import Tree
+    from mpinmf.parallel.comm import Communicator
 
 ABOUT = "dissect a sparse matrix, and write its permutations and tree"
 
@@ -37,13 +37,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | None:
     """The dissection is the work of rank 0 alone. Communicates."""
-    return team.on_root(lambda: _reorder(arguments))
+    return comm.on_root(lambda: _reorder(arguments))
 
 
 def _reorder(arguments: Namespace) -> Facts:
-    from mpinmf.io.tree_file import write_tree
+    from mpinmf.io.store.tree_file import write_tree
 
     destination = Destination(arguments, f"{input_stem(arguments.input)}-tree.h5")
     keywords = ({"height": _HEIGHT_WITHOUT_K} if arguments.k is None else {}) | given_options(arguments)
@@ -82,7 +82,7 @@ def _sizes(tree: "Tree") -> Facts:
     }
 
 
-def describe(facts: Facts) -> Iterator[Line]:
+def describe(facts: Facts) -> Iterator[AxisCommunicator]:
     yield input_line(facts)
     yield from tree_lines(facts)
     sizes = zip(facts["separators"]["rows"], facts["separators"]["columns"], strict=True)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from mpinmf.cli.destination import Destination, add_result_and_output
 from mpinmf.cli.facts import Facts
-from mpinmf.cli.summary import Line
+from mpinmf.cli.summary import AxisCommunicator
 
 if TYPE_CHECKING:
-    from mpinmf.parallel.team import Team
+    from mpinmf.parallel.comm import Communicator
 
 ABOUT = "show a result as one self-contained HTML page"
 
@@ -21,9 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--title", help="the page's heading (default: the result file's name)")
 
 
-def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | None:
     """The work of rank 0 alone. Communicates."""
-    return team.on_root(lambda: _report(arguments))
+    return comm.on_root(lambda: _report(arguments))
 
 
 def _report(arguments: Namespace) -> Facts:
@@ -37,5 +37,5 @@ def _report(arguments: Namespace) -> Facts:
     return {"result": arguments.input, "shape": result.shape, "k": result.k, "output": written}
 
 
-def describe(facts: Facts) -> Iterator[Line]:
+def describe(facts: Facts) -> Iterator[AxisCommunicator]:
     yield "result", "{}: {:,} x {:,}, k = {}".format(facts["result"], *facts["shape"], facts["k"])

@@ -14,14 +14,14 @@ from mpinmf.cli.arguments import OPTIONS, add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output, input_stem, inputs_of
 from mpinmf.cli.facts import Facts
 from mpinmf.cli.progress import showing_progress
-from mpinmf.cli.summary import Line, table
+from mpinmf.cli.summary import AxisCommunicator, table
 from mpinmf.errors import InputError
-from mpinmf.io.output import check_output, draft_of, unused_name
-from mpinmf.optional import MissingPackageError, require
+from mpinmf.io.store.output import check_output, draft_of, unused_name
+from mpinmf.runtime.optional import MissingPackageError, require
 
 if TYPE_CHECKING:
-    from mpinmf.parallel.team import Team
-    from mpinmf.selection.evidence import Selection
+    from mpinmf.driver.selection.evidence import Selection
+    from mpinmf.parallel.comm import Communicator
 
 ABOUT = "compare a range of k by held-out error and stability"
 _NOT_TAKEN = ("k", "method", "model", "fixed_h", "weights", "clustering", "checkpoint_every")
@@ -46,20 +46,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_options(parser, _NAMES, with_defaults=False)
 
 
-def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | None:
     """Communicates."""
     ks, keywords = _parse_range(arguments.ks), given_options(arguments)
-    no_plot = team.on_root(_why_no_plot)
-    paths = team.on_root(lambda: _outputs(arguments, with_plot=not no_plot))
+    no_plot = comm.on_root(_why_no_plot)
+    paths = comm.on_root(lambda: _outputs(arguments, with_plot=not no_plot))
     # Unless the user names one, the checkpoint is named by the search, so that the same command finds it.
     search = hashlib.sha256(repr((arguments.input, arguments.holdout, sorted(keywords.items()))).encode())
-    own = team.broadcast(
+    own = comm.broadcast(
         paths and paths[0].with_name(f"{input_stem(arguments.input)}-{search.hexdigest()[:8]}.resume")
     )
-    with showing_progress(team.is_root and not arguments.quiet) as callback:
+    with showing_progress(comm.is_root and not arguments.quiet) as callback:
         keywords = {"checkpoint": own, "holdout": arguments.holdout, "callback": callback} | keywords
-        selection = mpinmf.select_k(arguments.input, ks, comm=comm, **keywords)
-    team.on_root(lambda: _write(selection, paths[0], paths[1], own) if paths else None)
+        selection = mpinmf.select_k(arguments.input, ks, comm=mpi_comm, **keywords)
+    comm.on_root(lambda: _write(selection, paths[0], paths[1], own) if paths else None)
     if paths is None:
         return None
     facts = {"table": selection.table, "recommended": selection.recommended, "advice": selection.advice}
@@ -67,7 +67,7 @@ def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
     return {"input": arguments.input, **facts, **plot, "output": str(paths[0])}
 
 
-def describe(facts: Facts) -> Iterator[Line]:
+def describe(facts: Facts) -> Iterator[AxisCommunicator]:
     yield "input", facts["input"]
     heads = [name.replace("_", " ") for name in facts["table"][0]]
     yield from table(

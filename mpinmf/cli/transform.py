@@ -8,11 +8,11 @@ import mpinmf
 from mpinmf.cli.arguments import add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output, input_stem
 from mpinmf.cli.facts import Facts, result_facts
-from mpinmf.cli.summary import Line, result_lines
+from mpinmf.cli.summary import AxisCommunicator, result_lines
 from mpinmf.options import TRANSFORM_OPTIONS
 
 if TYPE_CHECKING:
-    from mpinmf.parallel.team import Team
+    from mpinmf.parallel.comm import Communicator
 
 ABOUT = "find W for new rows, with the H of a result"
 
@@ -25,19 +25,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_options(parser, TRANSFORM_OPTIONS, with_defaults=False)
 
 
-def run(arguments: Namespace, team: "Team", comm: Any) -> Facts | None:
+def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | None:
     """Communicates."""
-    destination = team.on_root(
+    destination = comm.on_root(
         lambda: Destination(arguments, f"{input_stem(arguments.input)}-transformed.h5")
     )
     keywords = given_options(arguments)
-    result = mpinmf.transform(arguments.result, arguments.input, comm=comm, gather="root", **keywords)
-    output = team.on_root(lambda: destination and destination.write(result.save))
-    if not team.is_root:
+    result = mpinmf.transform(arguments.result, arguments.input, comm=mpi_comm, gather="root", **keywords)
+    output = comm.on_root(lambda: destination and destination.write(result.save))
+    if not comm.is_root:
         return None
     return {"input": arguments.input, "result": arguments.result, **result_facts(result), "output": output}
 
 
-def describe(facts: Facts) -> Iterator[Line]:
+def describe(facts: Facts) -> Iterator[AxisCommunicator]:
     method = f"transform with the H of {facts['result']}, k = {facts['k']}, {facts['options']['dtype']}"
     return result_lines(facts, [("method", method)])

@@ -20,7 +20,7 @@ from mpinmf.estimators.samples import Samples, on_each_rank, take_samples
 from mpinmf.estimators.wording import reworded
 from mpinmf.io.dataset import Dataset
 from mpinmf.result import Result
-from mpinmf.solvers.watch import Callback, Progress
+from mpinmf.solvers.monitor import Callback, Progress
 
 
 def checked_number(name: str, value: Any, most: float = math.inf) -> float:

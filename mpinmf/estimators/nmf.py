@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.data.validation import prepare_option
 from mpinmf.errors import InputError
 from mpinmf.estimators.base import Reconstructor, checked_number, chosen
 from mpinmf.estimators.samples import Samples, on_each_rank
-from mpinmf.offers import SOLVERS
-from mpinmf.validation import prepare_option
+from mpinmf.models.offers import SOLVERS
 
 _STARTS = {None: "auto", "random": "random", "custom": "auto"} | dict.fromkeys(
     ("nndsvd", "nndsvda", "nndsvdar"), "nndsvd"

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from mpinmf.errors import InputError
-from mpinmf.parallel.team import joined
+from mpinmf.parallel.join import joined
 
 
 class Samples(NamedTuple):
@@ -26,13 +26,13 @@ def on_each_rank(comm: Any, work: Callable[[], Any]) -> tuple[int, list[Any]]:
     """This rank's number, and what `work` gave on every rank. A refusal is raised on all. Communicates."""
     if comm is None:
         return 0, [work()]
-    with joined(comm) as team:
-        with team.agreeing():
+    with joined(comm) as world:
+        with world.agreeing():
             try:
                 value = work()
             except (TypeError, ValueError) as error:
                 raise InputError(str(error)) from error
-        return team.rank, team.allgather(value)
+        return world.rank, world.allgather(value)
 
 
 def take_samples(estimator: Any, X: Any, *, reset: bool) -> Samples:

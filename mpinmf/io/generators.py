@@ -1,6 +1,6 @@
 """Seeded test matrices, named by a spec: `NAME:SIZE`, then any `,key=value` parameters.
 
-Each rank of a team makes its even share of the rows, and the matrix is the same for any team.
+Each rank of a communicator makes its even share of the rows, and the matrix is the same for any communicator.
 """
 
 import inspect
@@ -14,25 +14,25 @@ import numpy as np
 from scipy.sparse import csr_array, dia_array, get_index_dtype
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse
-from mpinmf.canonical import check_shape
 from mpinmf.errors import InputError
+from mpinmf.io.canonical import check_shape
 from mpinmf.io.dataset import Dataset
 from mpinmf.io.unread import Unread, is_large, own_range, require_share
+from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.entries import rows_of_transpose
 from mpinmf.parallel.rows import even_bounds
-from mpinmf.parallel.team import Team
 
 # Entries made at a time, which bounds the temporaries.
 _BLOCK = 2**19
 
 
-def _mesh(team: Team, *sides: int, seed: int = 0) -> Sparse:
+def _mesh(comm: Communicator, *sides: int, seed: int = 0) -> Sparse:
     """The symmetric 5- or 7-point stencil on a grid numbered in C order, with weights in [0.5, 1.5)."""
     n = math.prod(sides)
     axes = [(side, math.prod(sides[axis + 1 :])) for axis, side in enumerate(sides) if side > 1]
-    _check_size(team, (n, n), 28 * n * (1 + 2 * len(axes)))
+    _check_size(comm, (n, n), 28 * n * (1 + 2 * len(axes)))
     # The rows come from a slab of whole planes, which reaches as far as their neighbours do.
-    (first, last), plane = own_range(team, n), axes[0][1] if axes else 1
+    (first, last), plane = own_range(comm, n), axes[0][1] if axes else 1
     start, stop = max(0, first // plane - 1) * plane, min(n, (last // plane + 2) * plane)
     size = stop - start
 
@@ -49,21 +49,21 @@ def _mesh(team: Team, *sides: int, seed: int = 0) -> Sparse:
         offsets += [-stride, stride]
         drawn += n - n // side
     slab = dia_array((diagonals, offsets), shape=(size, size)).tocsr()
-    if team.size == 1:
+    if comm.size == 1:
         return slab
     own = slab[first - start : last - start]
     return csr_array((own.data, own.indices + start, own.indptr), shape=(last - first, n))
 
 
-def _neighbours(team: Team, n: int, *, neighbours: int = 12, seed: int = 0) -> Sparse:
+def _neighbours(comm: Communicator, n: int, *, neighbours: int = 12, seed: int = 0) -> Sparse:
     """The n x n graph of random points in the unit square: 1 where either is among the other's nearest."""
     from scipy.spatial import KDTree
 
     if neighbours >= n:
         raise InputError(f"{neighbours} neighbours need more than {n} points. Lower neighbours=...")
-    _check_size(team, (n, n), 32 * n * neighbours, 64 * n)
+    _check_size(comm, (n, n), 32 * n * neighbours, 64 * n)
     points = np.random.default_rng(seed).random((n, 2))
-    tree, (first, last) = KDTree(points), own_range(team, n)
+    tree, (first, last) = KDTree(points), own_range(comm, n)
     index_dtype = get_index_dtype(maxval=2 * n * neighbours)
     nearest = np.empty((last - first, neighbours), index_dtype)
     # In the tree's order, successive queries touch the same memory.
@@ -73,25 +73,27 @@ def _neighbours(team: Team, n: int, *, neighbours: int = 12, seed: int = 0) -> S
     nearest.sort(axis=1)
     indptr = np.arange(0, nearest.size + 1, neighbours, dtype=index_dtype)
     directed = csr_array((np.ones(nearest.size, bool), nearest.ravel(), indptr), shape=(last - first, n))
-    back = directed.T if team.size == 1 else rows_of_transpose(team, directed, even_bounds(n, team.size))
+    back = directed.T if comm.size == 1 else rows_of_transpose(comm, directed, even_bounds(n, comm.size))
     return (directed + back).astype(np.float64)
 
 
-def _powerlaw(team: Team, m: int, n: int, *, nnz: int | None = None, rank: int = 20, seed: int = 0) -> Sparse:
+def _powerlaw(
+    comm: Communicator, m: int, n: int, *, nnz: int | None = None, rank: int = 20, seed: int = 0
+) -> Sparse:
     """Counts of n words in m documents, with exactly `nnz` non-zeros and `rank` planted topics."""
     if nnz is None:
         nnz = max(1, min(100 * m, m * n // 20))
     # Under Zipf's law, filling a matrix further takes ever more draws for each new entry.
     if nnz > (limit := max(1, m * n // 4)):
         raise InputError(f"nnz can be at most a quarter of the entries, which is {limit:,}.")
-    index_dtype = get_index_dtype(maxval=max(nnz // team.size + 2 * (_BLOCK + n), n))
+    index_dtype = get_index_dtype(maxval=max(nnz // comm.size + 2 * (_BLOCK + n), n))
     index_size = np.dtype(index_dtype).itemsize
     n_blocks = min(m, 1 + max(nnz, m) // _BLOCK)
-    _check_size(team, (m, n), (8 + index_size) * nnz + 8 * m, 8 * n + 200 * nnz // n_blocks)
+    _check_size(comm, (m, n), (8 + index_size) * nnz + 8 * m, 8 * n + 200 * nnz // n_blocks)
 
     rng = np.random.default_rng(seed)
     vocabulary = rng.permutation(n)
-    first, last = own_range(team, m)
+    first, last = own_range(comm, m)
     blocks = _blocks_over(first, last, m, n_blocks)
     # Where a rank's rows begin within a block is known only once the block has been made.
     room = sum(nnz * bottom // m - nnz * top // m for _, top, bottom in blocks)
@@ -150,13 +152,15 @@ def _documents(
     return np.delete(cells, excess), np.delete(counts, excess)
 
 
-def _lowrank(team: Team, m: int, n: int, *, rank: int = 10, noise: float = 0.05, seed: int = 0) -> Array:
+def _lowrank(
+    comm: Communicator, m: int, n: int, *, rank: int = 10, noise: float = 0.05, seed: int = 0
+) -> Array:
     """Dense W H with exponential factors, plus Gaussian noise of norm `noise` ||W H||, clipped at zero."""
-    _check_size(team, (m, n), 8 * m * n, 8 * rank * (m + n + 2 * rank))
+    _check_size(comm, (m, n), 8 * m * n, 8 * rank * (m + n + 2 * rank))
     rng = np.random.default_rng(seed)
     W, H = rng.standard_exponential((m, rank)), rng.standard_exponential((rank, n))
     deviation = noise * math.sqrt(((W.T @ W) * (H @ H.T)).sum() / (m * n))
-    first, last = own_range(team, m)
+    first, last = own_range(comm, m)
     A = np.empty((last - first, n))
     # The rounding of a product depends on its shape, so blocks are always made whole.
     for block, top, bottom in _blocks_over(first, last, m, min(m, 1 + m * n // _BLOCK)):
@@ -170,13 +174,13 @@ def _lowrank(team: Team, m: int, n: int, *, rank: int = 10, noise: float = 0.05,
     return A
 
 
-def _check_size(team: Team, shape: tuple[int, int], n_bytes: int, each: int = 0) -> None:
+def _check_size(comm: Communicator, shape: tuple[int, int], n_bytes: int, each: int = 0) -> None:
     check_shape(shape)
-    require_share(team, n_bytes, "generating it", each, "Choose a smaller size.")
+    require_share(comm, n_bytes, "generating it", each, "Choose a smaller size.")
 
 
 class Generator(NamedTuple):
-    """`make` takes a team and the sides as positional arguments and the spec's parameters as keywords."""
+    """`make` takes a communicator and the sides by position, and the spec's parameters as keywords."""
 
     make: Callable[..., DenseOrSparse]
     n_sides: tuple[int, ...]
@@ -199,9 +203,9 @@ class _Unmade(Unread):
     size: tuple[int, ...]
     parameters: dict[str, float]
 
-    def own_rows(self, team: Team) -> DenseOrSparse:
-        made = GENERATORS[self.name].make(team, *self.size, **self.parameters)
-        return rows_of_transpose(team, made) if self.transposed else made
+    def own_rows(self, comm: Communicator) -> DenseOrSparse:
+        made = GENERATORS[self.name].make(comm, *self.size, **self.parameters)
+        return rows_of_transpose(comm, made) if self.transposed else made
 
 
 def generate(spec: str, *, in_parts: bool = False) -> Dataset:
@@ -226,7 +230,7 @@ def generate(spec: str, *, in_parts: bool = False) -> Dataset:
     shape = (math.prod(numbers),) * 2 if generator.is_graph else numbers
     unmade = _Unmade(sides=shape, name=name, size=numbers, parameters=parameters)
     in_parts = in_parts and is_large(100 * shape[0] if generator.is_graph else 8 * math.prod(shape))
-    return Dataset(unmade if in_parts else unmade.own_rows(Team()), description=generator.description)
+    return Dataset(unmade if in_parts else unmade.own_rows(Communicator()), description=generator.description)
 
 
 def _parameter(key: str, text: str) -> float:

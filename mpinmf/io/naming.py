@@ -10,9 +10,9 @@ import numpy as np
 
 from mpinmf.arrays import Array, as_dense
 from mpinmf.errors import InputError
-from mpinmf.io.cells import is_counter, is_heading, is_plain_whole, is_whole
 from mpinmf.io.dataset import Contents, Dataset
-from mpinmf.io.text import open_text
+from mpinmf.io.formats.cells import is_counter, is_heading, is_plain_whole, is_whole
+from mpinmf.io.formats.text import open_text
 
 
 def as_names(values: Any) -> list[str]:

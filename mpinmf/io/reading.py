@@ -12,12 +12,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 from mpinmf.arrays import transposed
-from mpinmf.canonical import canonical_csr, check_numeric, check_shape, format_shape
 from mpinmf.errors import InputError
-from mpinmf.io import petsc_binary
+from mpinmf.io.canonical import canonical_csr, check_numeric, check_shape, format_shape
 from mpinmf.io.dataset import Contents, Dataset, Request
 from mpinmf.io.faults import blaming, expecting_damage, explaining
-from mpinmf.io.formats import FORMATS, TEXT, Format, plain_name
+from mpinmf.io.formats import petsc_binary
+from mpinmf.io.formats.registry import FORMATS, TEXT, Format, plain_name
 from mpinmf.io.generators import GENERATORS, generate
 from mpinmf.io.unread import Unread
 
@@ -33,6 +33,8 @@ def read(
     labels: Any = None,
     header: bool | None = None,
     name_column: bool | None = None,
+    columns: Any = None,
+    drop_columns: Any = None,
     decimal: str | None = None,
     encoding: str | None = None,
     image_shape: tuple[int, int] | None = None,
@@ -83,12 +85,12 @@ def read(
 
 def _from_object(source: Any, request: Request) -> Contents:
     if _is_instance(source, "anndata", "AnnData"):
-        from mpinmf.io.annotated import from_anndata
+        from mpinmf.io.formats.annotated import from_anndata
 
         _check_request(request, ("variable",), "an AnnData object")
         return from_anndata(source, request)
     if _is_instance(source, "pandas", "DataFrame"):
-        from mpinmf.io.frames import from_frame
+        from mpinmf.io.formats.frames import from_frame
 
         _check_request(request, ("name_column",), "a DataFrame")
         return from_frame(source, request, "DataFrame")
@@ -123,7 +125,7 @@ def _from_name(text: str, format_name: str | None, request: Request) -> Contents
 def _from_file(path: Path, file_format: Format, request: Request) -> Contents:
     _check_request(request, file_format.takes, f"the {file_format.title} format")
     module, function = file_format.reader.split(".")
-    reader = getattr(import_module(f"mpinmf.io.{module}"), function)
+    reader = getattr(import_module(f"mpinmf.io.formats.{module}"), function)
     with expecting_damage(f"a {file_format.title} file"):
         contents = reader(path, request)
     if isinstance(contents.matrix, Unread):

@@ -11,7 +11,7 @@ from urllib.request import urlopen
 from platformdirs import user_cache_path
 
 from mpinmf.errors import InputError
-from mpinmf.io.output import draft_of
+from mpinmf.io.store.output import draft_of
 
 _SITE = "https://sparse.tamu.edu"
 _NAME = re.compile(r"\w[\w.+-]*/\w[\w.+-]*", re.ASCII)

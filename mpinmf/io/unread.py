@@ -11,8 +11,8 @@ from typing import Any, Self
 from mpinmf.arrays import DenseOrSparse
 from mpinmf.io.faults import expecting_damage, explaining
 from mpinmf.parallel.budget import require_on_nodes
+from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
-from mpinmf.parallel.team import Team
 
 SMALL_BYTES = 8 << 20
 """Less than this is read by the root alone, which spares the other ranks the imports and the messages."""
@@ -43,23 +43,23 @@ class Unread(ABC):
         return replace(self, transposed=not self.transposed)
 
     @abstractmethod
-    def own_rows(self, team: Team) -> DenseOrSparse:
+    def own_rows(self, comm: Communicator) -> DenseOrSparse:
         """This rank's range of rows, which is never empty. Communicates."""
 
-    def suits(self, team: Team) -> bool:
+    def suits(self, comm: Communicator) -> bool:
         """Whether each rank can have a row, and sees the file: a disk may be local. Communicates."""
-        if min(self.shape[0], math.prod(self.sides[:-1])) < team.size:
+        if min(self.shape[0], math.prod(self.sides[:-1])) < comm.size:
             return False
         try:
             status = self.path and self.path.stat()
         except OSError:
             status = None
-        return len(set(team.allgather(status and (status.st_size, status.st_mtime_ns)))) == 1
+        return len(set(comm.allgather(status and (status.st_size, status.st_mtime_ns)))) == 1
 
     @contextmanager
-    def reading(self, team: Team) -> Iterator[None]:
+    def reading(self, comm: Communicator) -> Iterator[None]:
         """A block that does not communicate. The first rank's fault in it is raised on all of them."""
-        with team.agreeing(), explaining(), expecting_damage(f"a {self.title} file"):
+        with comm.agreeing(), explaining(), expecting_damage(f"a {self.title} file"):
             yield
 
 
@@ -73,10 +73,10 @@ class UnreadArray(Unread):
     def opened(self) -> AbstractContextManager[Any]:
         """Something that gives an ndarray for a slice."""
 
-    def own_rows(self, team: Team) -> DenseOrSparse:
-        require_share(team, self.n_bytes, "reading it")
-        first, last = own_range(team, self.shape[0])
-        with self.reading(team), self.opened() as stored:
+    def own_rows(self, comm: Communicator) -> DenseOrSparse:
+        require_share(comm, self.n_bytes, "reading it")
+        first, last = own_range(comm, self.shape[0])
+        with self.reading(comm), self.opened() as stored:
             if self.transposed:
                 return stored[..., first:last].reshape(-1, last - first).T
             width = math.prod(self.sides[1:-1])
@@ -84,13 +84,13 @@ class UnreadArray(Unread):
             return lines[first % width :][: last - first]
 
 
-def own_range(team: Team, count: int) -> list[int]:
+def own_range(comm: Communicator, count: int) -> list[int]:
     """Where this rank's even share of `count` items begins and ends."""
-    return even_bounds(count, team.size)[team.rank : team.rank + 2].tolist()
+    return even_bounds(count, comm.size)[comm.rank : comm.rank + 2].tolist()
 
 
 def require_share(
-    team: Team, n_bytes: int, what: str, each: int = 0, advice: str = "Use more nodes."
+    comm: Communicator, n_bytes: int, what: str, each: int = 0, advice: str = "Use more nodes."
 ) -> None:
     """Refuse unless every rank can hold its share of `n_bytes`, and `each` besides. Communicates."""
-    require_on_nodes(team, team.on_this_node(), n_bytes // team.size + each, what, advice)
+    require_on_nodes(comm, comm.on_this_node(), n_bytes // comm.size + each, what, advice)

@@ -26,7 +26,7 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-from mpinmf.timing import phase
+from mpinmf.runtime.timing import phase
 
 
 def cache_folder() -> Path:

@@ -15,7 +15,7 @@ from mpinmf.arrays import Array
 from mpinmf.kernels.csr import Csr
 from mpinmf.kernels.jit import helper, inlined, kernel, threaded
 from mpinmf.kernels.simd import pointer
-from mpinmf.memory import require_memory
+from mpinmf.runtime.memory import require_memory
 
 _MOST_CHUNKS = 240
 _ENTRIES_PER_CHUNK = 2000

@@ -7,13 +7,13 @@ from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.elementwise import copy
 from mpinmf.kernels.row_tile import Steps, Terms
 from mpinmf.losses.loss import Loss, Misfit, Partner
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import vanishing
 from mpinmf.solvers.loop import Fit, Iterate
-from mpinmf.solvers.moves import worst_fitted_rows
 from mpinmf.solvers.penalties import Penalties, Shift
+from mpinmf.solvers.reinitialise import worst_fitted_rows
 from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.state import State, nested, slots
-from mpinmf.timing import phase
 
 _NOISE = {"float32": 5e-8, "float64": 1e-14}
 # Steps after a row's first need no new gather. A multiplicative step sets the row's scale and moves all its
@@ -123,7 +123,7 @@ class LossFactors(Iterate):
         w.update(w.partner(h), steps, self._strength, self.variance, measure=False)
         partner = h.partner(w)
         misfit = h.update(partner, steps, self._strength, self.variance, measure=True)
-        loss, squared_error = w.matrix.total(
+        loss, squared_error = w.matrix.allreduce(
             np.array([misfit.losses.sum(), misfit.squared_error]), "allreduce"
         )
         penalty = self._strength * w.penalties.value(w.summary.moments, h.summary.moments)
@@ -170,7 +170,7 @@ class LossFactors(Iterate):
             if not len(seeds):
                 return False
             rows = h.matrix.times((w.matrix.rows[:, None] == seeds).astype(w.factor.dtype))
-            totals = w.matrix.total(rows.sum(axis=0, dtype=float))
+            totals = w.matrix.allreduce(rows.sum(axis=0, dtype=float))
             dead, size = dead[: len(seeds)], h.summary.moments.sums.max()
             w.factor[:, dead] = 0
             h.factor[:, dead] = rows * np.divide(
@@ -181,7 +181,7 @@ class LossFactors(Iterate):
         return True
 
     def on_any_rank(self, flag: bool) -> bool:
-        return bool(self._w.matrix.total(np.array([float(flag)]))[0])
+        return bool(self._w.matrix.allreduce(np.array([float(flag)]))[0])
 
     def _watch_for_stall(self, objective: float) -> None:
         before = self._recent or []

@@ -80,8 +80,8 @@ class Filled(Matrix):
     def squared_error(self, W: Array, H_t: Array) -> float:
         raise NotImplementedError
 
-    def total(self, array: Array, name: str = "") -> Array:
-        return self._data.total(array, name)
+    def allreduce(self, array: Array, name: str = "") -> Array:
+        return self._data.allreduce(array, name)
 
     def concatenate(self, array: Array) -> Array:
         return self._data.concatenate(array)

@@ -17,9 +17,9 @@ from mpinmf.kernels.weighted import weighted_update
 from mpinmf.losses.levels import Levels
 from mpinmf.losses.observed import Observed
 from mpinmf.losses.prior import Prior
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.matrix import local_matrix
 from mpinmf.solvers.penalties import Moments
-from mpinmf.timing import phase
 
 # The prior cancels no more than this share of what holds an entry of a factor down.
 _MOST_RELIEF = 0.9
@@ -66,7 +66,7 @@ class Loss(ABC):
         self._doubt, self._listed = observed.doubt, local_matrix(observed.offsets)
         values: Any = observed.values
         self.squares = row_squares(values) if observed.base else observed.row_sums(values * observed.weighted)
-        self.squared_norm = float(observed.matrix.total(np.array([self.squares.sum()]))[0])
+        self.squared_norm = float(observed.matrix.allreduce(np.array([self.squares.sum()]))[0])
         mean = observed.matrix.sum_and_squares[0] / max(1, observed.total_weight)
         self._floor = float(np.finfo(values.dtype).eps) ** 2 * mean**self.power
         # Near a fitted value p, the divergence is half the squared error over p.
@@ -74,7 +74,7 @@ class Loss(ABC):
         self.prior = Prior(observed.matrix.shape, observed.entries, typical ** (2 - self.power))
 
     def summarise(self, factor: Array) -> Summary:
-        k, levels, total = factor.shape[1], self.levels.own, self.observed.matrix.total
+        k, levels, total = factor.shape[1], self.levels.own, self.observed.matrix.allreduce
         with phase("gram"):
             local = np.vstack((gram(factor), np.einsum("ij->j", factor, dtype=float)))
         whole = total(local, "allreduce")
@@ -114,7 +114,7 @@ class Loss(ABC):
         """The two sizes of each component that the `Prior` compares."""
         matrix, squares = self.observed.matrix, _squared_deviations(factor, self.levels.own, summary.centre)
         own = (squares * partner.seen_squares).sum(axis=0, dtype=float)
-        seen = matrix.total(own, "allreduce") * math.prod(matrix.shape) / self.observed.total_weight
+        seen = matrix.allreduce(own, "allreduce") * math.prod(matrix.shape) / self.observed.total_weight
         return np.array([summary.spread * partner.summary.spread, seen])
 
     def pulls(self, noise: float, factor: Array, summary: Summary, partner: Partner) -> Array:
@@ -124,7 +124,7 @@ class Loss(ABC):
         """
         pulls, levels = self.prior.pulls(noise, self.sizes(factor, summary, partner)), self.levels.own
         slopes = self._stiffness(partner, pulls) * (factor - np.outer(levels, summary.centre))
-        sums = self.observed.matrix.total(np.append(levels @ slopes, levels @ levels), "allreduce")
+        sums = self.observed.matrix.allreduce(np.append(levels @ slopes, levels @ levels), "allreduce")
         scale = sums[-1] * summary.centre * _sums(partner.summary, 2)
         return np.vstack((pulls, np.divide(sums[:-1], scale, out=np.zeros_like(scale), where=scale > 0)))
 
@@ -213,7 +213,7 @@ class Divergence(Loss):
         # A constant's divergence, and the total count, without which constant data would have no scale.
         total = observed.matrix.sum_and_squares[0]
         own = _times_logarithm(counts).data.sum(dtype=float) - self._constants.sum()
-        whole = observed.matrix.total(np.array([own]))[0]
+        whole = observed.matrix.allreduce(np.array([own]))[0]
         self.trivial = float(whole + 2 * total - xlogy(total, total / (observed.total_weight or 1)))
 
     def update(

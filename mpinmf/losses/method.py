@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse, as_dense, column_squares
-from mpinmf.global_method import grid_for, start_factors
-from mpinmf.job import Job
+from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.elementwise import fill_uniform
 from mpinmf.kernels.row_tile import Steps, Terms
@@ -16,8 +15,10 @@ from mpinmf.losses.levels import Filled, fit_levels, levels_given
 from mpinmf.losses.loss import LOSSES, Loss, Partner, Summary
 from mpinmf.losses.observed import observe
 from mpinmf.losses.prior import Prior
-from mpinmf.projection import in_solver_units
+from mpinmf.methods.global_method import grid_for, start_factors
+from mpinmf.methods.transform import in_solver_units
 from mpinmf.result import Result
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import vanishing
 from mpinmf.solvers.loop import HISTORY, iterate
 from mpinmf.solvers.matrix import Matrix
@@ -25,7 +26,6 @@ from mpinmf.solvers.penalties import Moments, Penalties, Shift
 from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
 from mpinmf.solvers.start import stream_key
-from mpinmf.timing import phase
 
 # The zeros of a given start become this share of its mean entry. A multiplicative step could not move them,
 # and no step could fit an entry whose row and column are both zero.
@@ -51,17 +51,17 @@ def solve_with_loss(job: Job) -> Solution:
         W[:], H_t[:, penalties.fixed :] = 0, 0
     else:
         factors = LossFactors(losses, W, H_t, job.settings, _strength(job, rows))
-        if rows.observed.has_gaps and job.options.named_start and not job.watch.keeper.resumes:
+        if rows.observed.has_gaps and job.options.named_start and not job.monitor.checkpointer.resumes:
             # Until a step has found the noise, all of the data counts as such. A first step without
             # the prior would leave values in the gaps that take hundreds of steps to undo.
             factors.variance = 2 * rows.trivial / rows.observed.total_weight
-        run = iterate(factors, job.settings, job.watch, "global")
+        run = iterate(factors, job.settings, job.monitor, "global")
         (W, H_t), converged, history, variance = factors.best, run.converged, run.history, factors.variance
         # Restarts compare objectives, and each start may have had a scale of its own.
         history["objective"] *= factors.scale / rows.trivial
         del factors
     with phase("finish"):
-        norms = np.sqrt(matrix.total(np.array([column_squares(W), column_squares(H_t)])))
+        norms = np.sqrt(matrix.allreduce(np.array([column_squares(W), column_squares(H_t)])))
         norms[norms**2 <= vanishing(matrix.dtype)] = 0
         if penalties:
             # Multiplicative steps leave a trace of a component that the penalties have emptied.
@@ -86,15 +86,15 @@ def solve_with_loss(job: Job) -> Solution:
 
 def project_with_loss(job: Job, model: Any) -> Solution:
     """The best W, given the root's `model`, whose H the solution repeats. Communicates."""
-    team, k = job.team, job.options.k
+    comm, k = job.comm, job.options.k
     _require_memory(job)
-    H_t, shift, unit_h = team.broadcast(team.on_root(lambda: in_solver_units(job, model)))
+    H_t, shift, unit_h = comm.broadcast(comm.on_root(lambda: in_solver_units(job, model)))
     job.units = (job.problem.unit / unit_h, unit_h)
     job.settings = job.settings._replace(penalties=Penalties(fixed=k))
     observed = observe(job)[0]
     matrix, H_t = observed.matrix, aligned_copy(as_dense(H_t))
     wide = H_t.astype(float)
-    levels, centre = team.broadcast(team.on_root(lambda: _levels_of(job, model, wide)))
+    levels, centre = comm.broadcast(comm.on_root(lambda: _levels_of(job, model, wide)))
     loss = LOSSES[job.options.loss](observed, levels_given(observed, levels))
     along = levels @ wide / (levels @ levels or 1)
     spread = column_squares(wide - np.outer(levels, along))
@@ -105,7 +105,7 @@ def project_with_loss(job: Job, model: Any) -> Solution:
     W = aligned_copy(np.tile(1 / np.where(sums > 0, sums, np.inf), (len(matrix.rows), 1)), matrix.dtype)
     penalties, precision = penalty_terms(shift, _strength(job, loss)), float(np.finfo(W.dtype).eps)
     steps = Steps(3, _MOST_SWEEPS, _SETTLED_ROUNDINGS[W.dtype.name] * precision)
-    pulls = team.broadcast(team.on_root(lambda: _pulls_of(model, job.problem.unit, loss)))
+    pulls = comm.broadcast(comm.on_root(lambda: _pulls_of(model, job.problem.unit, loss)))
     partner = loss.for_prior(partner) if pulls is not None else partner
 
     def with_priors() -> Terms:
@@ -118,12 +118,12 @@ def project_with_loss(job: Job, model: Any) -> Solution:
         before = W.copy()
         loss.update(W, W, partner, with_priors(), Steps(sweeps=1), False)
         moving = abs(W - before) @ sums > math.sqrt(precision) * (W @ sums)
-        if settled := not team.any(bool(moving.any())):
+        if settled := not comm.any(bool(moving.any())):
             break
     with phase("finish"):
         error, figures = _errors(job, loss, W, partner)
-        weights = np.sqrt(matrix.total(column_squares(W))) * np.sqrt(column_squares(H_t))
-    columns, history = np.arange(len(H_t) if team.is_root else 0), np.empty(0, HISTORY)
+        weights = np.sqrt(matrix.allreduce(column_squares(W))) * np.sqrt(column_squares(H_t))
+    columns, history = np.arange(len(H_t) if comm.is_root else 0), np.empty(0, HISTORY)
     return Solution(
         W, H_t[columns], matrix.rows, columns, weights, loss.squared_norm, error, settled, history, figures
     )
@@ -170,13 +170,13 @@ def _strength(job: Job, loss: Loss) -> float:
 
 def _errors(job: Job, loss: Loss, W: Array, partner: Partner) -> tuple[float, dict[str, float]]:
     """The squared error in the solver's units, and the figures to report. Communicates."""
-    error = job.team.total(np.array([loss.observed.squared_error(W, partner.factor)])).item()
+    error = job.comm.allreduce(np.array([loss.observed.squared_error(W, partner.factor)])).item()
     if job.options.loss != "kl":
         return error, {}
     losses = loss.update(
         W, W, partner, penalty_terms(Shift(*np.zeros((3, W.shape[1]))), 0), Steps(), True
     ).losses
-    divergence = max(0.0, job.team.total(losses.sum(keepdims=True)).item())
+    divergence = max(0.0, job.comm.allreduce(losses.sum(keepdims=True)).item())
     return error, {"divergence": divergence * job.problem.unit * loss.observed.unit}
 
 
@@ -195,7 +195,7 @@ def _start(job: Job, loss: Loss, columns: Loss) -> tuple[Array, Array]:
 
 
 def _lift_zeros(matrix: Matrix, factor: Array, share: float, key: int) -> None:
-    total = matrix.total(np.array([factor.sum(dtype=float)]))[0]
+    total = matrix.allreduce(np.array([factor.sum(dtype=float)]))[0]
     mean = total / (matrix.shape[0] * factor.shape[1]) if total else 1.0
     lifts = np.empty(factor.shape, factor.dtype)
     fill_uniform(lifts, matrix.rows, key)
@@ -203,9 +203,9 @@ def _lift_zeros(matrix: Matrix, factor: Array, share: float, key: int) -> None:
 
 
 def _require_memory(job: Job) -> None:
-    problem, k, ranks = job.problem, job.options.k, job.team.size
+    problem, k, ranks = job.problem, job.options.k, job.comm.size
     (m, n), size = problem.shape, problem.dtype.itemsize
-    listed = sum(job.team.allgather(problem.weights.offsets.nnz if problem.weights else 0))
+    listed = sum(job.comm.allgather(problem.weights.offsets.nnz if problem.weights else 0))
     # Each factor with two copies and its terms, the partner and a row's tile; the entries, both ways.
     rows = 5 * (m + n) / ranks + (m + n) * (ranks > 1) + max(m, n)
     need = rows * k * size + 3 * 8 * k * k + (2 * problem.stored + 4 * listed) * (size + 4) / ranks

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse
-from mpinmf.job import Job
+from mpinmf.data.job import Job
+from mpinmf.data.missing import Weights
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.kernels.weighted import sampled_product
-from mpinmf.missing import Weights
 from mpinmf.parallel.stripes import Stripes
 from mpinmf.solvers.matrix import Matrix, local_matrix
 
@@ -69,12 +69,12 @@ class Observed:
 
 def observe(job: Job) -> tuple[Observed, Observed]:
     """The rows and the columns. Communicates. The job's matrix and weights are given away."""
-    team, problem = job.team, job.problem
-    A, weights, problem.weights = problem.take_piece(), problem.weights, None
+    comm, problem = job.comm, job.problem
+    A, weights, problem.weights = problem.take_local(), problem.weights, None
     weights = weights or Weights(1, csr_array(A.shape))
     base, offsets, unit = weights.base, weights.offsets, 1.0
     if not base:
-        unit = max(team.allgather(float(offsets.data.max(initial=0)))) or 1.0
+        unit = max(comm.allgather(float(offsets.data.max(initial=0)))) or 1.0
         offsets = csr_array((offsets.data / unit, offsets.indices, offsets.indptr), offsets.shape)
     offsets = offsets.astype(problem.dtype)
     offsets.eliminate_zeros()
@@ -82,8 +82,8 @@ def observe(job: Job) -> tuple[Observed, Observed]:
         A = csr_array(A)
 
     own = np.array([offsets.nnz, offsets.data.sum(dtype=float)])
-    listed, total = team.total(own) * (1 - 2 * base, 1) + base * math.prod(problem.shape)
-    stripes = Stripes(team, [A, offsets], problem.bounds)
+    listed, total = comm.allreduce(own) * (1 - 2 * base, 1) + base * math.prod(problem.shape)
+    stripes = Stripes(comm, [A, offsets], problem.bounds)
     values, lists = stripes.cut(A), stripes.cut(offsets)
     del A, weights, offsets
     weighted = values if base else (lists[0] * values[0], lists[1] * values[1])

@@ -7,10 +7,11 @@ from math import sqrt
 import numpy as np
 
 from mpinmf.arrays import Array, column_squares
-from mpinmf.job import Job
+from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.moments import gram
 from mpinmf.models.rules import best_rows
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import NOISE, Alternation, Side, vanishing
 from mpinmf.solvers.loop import HISTORY, Fit, Run, iterate
 from mpinmf.solvers.matrix import Matrix
@@ -18,7 +19,6 @@ from mpinmf.solvers.penalties import Moments, Penalties
 from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.rule import Rule, rule_named
 from mpinmf.solvers.solve import Solution
-from mpinmf.timing import phase
 
 
 class Model(Alternation):
@@ -49,7 +49,7 @@ class Model(Alternation):
             for side in self.sides:
                 side.factor[:] = 0
             return Run(Fit(0, 0), True, np.empty(0, HISTORY))
-        run = iterate(self, self.job.settings, self.job.watch, self.job.options.model)
+        run = iterate(self, self.job.settings, self.job.monitor, self.job.options.model)
         self.restore()
         return run
 
@@ -104,7 +104,7 @@ def over(numerator: Array | float, denominator: Array) -> Array:
 
 def norms_of(matrix: Matrix, factor: Array) -> Array:
     """The norm of each column, or 0 where it is too small to divide by. Communicates."""
-    squares = matrix.total(column_squares(factor))
+    squares = matrix.allreduce(column_squares(factor))
     return np.sqrt(squares * (squares > vanishing(matrix.dtype)))
 
 
@@ -115,7 +115,7 @@ def scaled(factor: Array, scales: Array, order: Array | slice = slice(None)) -> 
 
 def orthogonality_error(matrix: Matrix, factor: Array) -> float:
     """The largest cosine between two columns. Communicates."""
-    products = matrix.total(gram(factor))
+    products = matrix.allreduce(gram(factor))
     norms = np.sqrt(products.diagonal())
     return float(np.triu(over(products, np.outer(norms, norms)), 1).max())
 
@@ -127,7 +127,7 @@ def wide_gram(factor: Array) -> Array:
 
 def exact_w(matrix: Matrix, H_t: Array, single: bool = False) -> Array:
     """The W that `transform` would give for this H. Communicates."""
-    return best_rows(matrix.total(wide_gram(H_t)), matrix.times(H_t), single)
+    return best_rows(matrix.allreduce(wide_gram(H_t)), matrix.times(H_t), single)
 
 
 def solution_of(

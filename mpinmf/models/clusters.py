@@ -5,7 +5,7 @@ from math import acosh, ceil, log, sqrt
 import numpy as np
 
 from mpinmf.arrays import Array, row_squares
-from mpinmf.job import Job
+from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.elementwise import fill_uniform
 from mpinmf.models.base import norms_of, over, scaled
@@ -92,7 +92,7 @@ def graph_clusters(job: Job, matrix: Matrix, k: int, is_scaled: bool, power: int
 def mean_degrees(matrix: Matrix, start: Array) -> Array:
     """x^T A x for each column x of `start`, at unit norm. Communicates."""
     unit = scaled(start, over(1, norms_of(matrix, start)))
-    return matrix.total(np.einsum("ij,ij->j", unit, matrix.times(unit), dtype=np.float64))
+    return matrix.allreduce(np.einsum("ij,ij->j", unit, matrix.times(unit), dtype=np.float64))
 
 
 def _leading_eigenvectors(matrix: Matrix, scales: Array, k: int, seed: int) -> Array:

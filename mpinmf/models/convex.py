@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from mpinmf.arrays import Array, transposed
-from mpinmf.global_method import spread
-from mpinmf.job import Job
+from mpinmf.data.job import Job
 from mpinmf.kernels.simplex import sum_above
+from mpinmf.methods.global_method import spread
 from mpinmf.models.base import Model, exact_w, moments, norms_of, over, scaled, standard_form, worst_rows
 from mpinmf.models.clusters import singular_clusters, uniform
 from mpinmf.parallel.rows import rows_to_root
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import Fit
 from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.solve import Solution
-from mpinmf.timing import phase
 
 _POWER_STEPS = 8
 _INNER_STEPS = 4
@@ -36,7 +36,7 @@ class Convex(Model):
         self, job: Job, matrix: Matrix, times: Callable[[Array], Array], diagonal: Array, start: Array
     ) -> None:
         """`times` applies K to a factor of `matrix`, and `diagonal` is this rank's part of K's."""
-        super().__init__(job, float(matrix.total(diagonal.sum(keepdims=True))[0]))
+        super().__init__(job, float(matrix.allreduce(diagonal.sum(keepdims=True))[0]))
         self._matrix, self._times = matrix, times
         lengths = np.sqrt(diagonal)[:, None]
         lengths[diagonal <= 1e-24 * self.squared_norm] = 0
@@ -89,7 +89,7 @@ class Convex(Model):
         bound = norms * (gram @ over(1, norms))
         rates, gram = over(1 / self._curvature, bound).astype(U.dtype), gram.astype(U.dtype)
         image, current = self.w.cross, U * self._lengths
-        sums, ahead = self._matrix.total(current.sum(axis=0, dtype=float)), current
+        sums, ahead = self._matrix.allreduce(current.sum(axis=0, dtype=float)), current
         gram, target = gram * rates, target * rates
         for step in range(_INNER_STEPS if self.extrapolates else 1):
             if step:
@@ -108,11 +108,11 @@ class Convex(Model):
 
         Any support gives a level that is too low, which Michelot's (1986) iteration then raises.
         """
-        totals, counts = self._matrix.total(sum_above(points, guess, np.zeros(len(sums))))
+        totals, counts = self._matrix.allreduce(sum_above(points, guess, np.zeros(len(sums))))
         levels, counts = np.where(counts > 0, over(totals - sums, counts), np.inf), np.full(len(sums), -1)
         while True:
             counts_before = counts
-            totals, counts = self._matrix.total(sum_above(points, points, levels))
+            totals, counts = self._matrix.allreduce(sum_above(points, points, levels))
             if (counts == counts_before).all():
                 break
             levels = np.where(counts > 0, np.maximum(levels, over(totals - sums, counts)), levels)
@@ -122,10 +122,10 @@ class Convex(Model):
     def _centred_norm(self) -> float:
         """The largest eigenvalue of K for centred unit samples, a little overestimated."""
         matrix, allowed = self._matrix, self._lengths > 0
-        count = max(1, int(matrix.total(allowed.sum(axis=0, dtype=float))[0]))
+        count = max(1, int(matrix.allreduce(allowed.sum(axis=0, dtype=float))[0]))
 
         def centred(block: Array) -> Array:
-            means = matrix.total((block * allowed).sum(axis=0, dtype=float)) / count
+            means = matrix.allreduce((block * allowed).sum(axis=0, dtype=float)) / count
             return ((block - means) * allowed).astype(matrix.dtype)
 
         block = centred(uniform(matrix, 4, self.job.options.seed, "norm"))
@@ -147,5 +147,5 @@ def solve(job: Job) -> Solution:
     with phase("finish"):
         H_t = matrix.T.times(model.u.factor)
         solution, as_h = standard_form(matrix, exact_w(matrix, H_t), H_t, run)
-        U = rows_to_root(job.team, as_h(model.u.factor), matrix.rows, matrix.shape[0])
+        U = rows_to_root(job.comm, as_h(model.u.factor), matrix.rows, matrix.shape[0])
         return replace(solution, parts={"coefficients": transposed(U) / job.problem.unit})

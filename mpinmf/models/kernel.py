@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse, as_dense, column_squares
+from mpinmf.data.job import Job
+from mpinmf.data.problem import unit_for
 from mpinmf.errors import InputError
-from mpinmf.job import Job
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.models.base import norms_of, over, scaled, solution_of
 from mpinmf.models.clusters import graph_clusters, singular_clusters
@@ -30,13 +31,12 @@ from mpinmf.models.similarity import (
 )
 from mpinmf.options import Options
 from mpinmf.parallel.rows import even_bounds, move_rows
-from mpinmf.problem import unit_for
 from mpinmf.result import Result
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import HISTORY, Fit
 from mpinmf.solvers.penalties import Penalties
 from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
-from mpinmf.timing import phase
 
 _NOT_A_KERNEL = (
     "the matrix is not positive semidefinite, so it is no kernel matrix. For a graph, use --model symmetric."
@@ -66,8 +66,8 @@ def solve(job: Job) -> Solution:
         if is_signed:
             raise InputError("--scaling ncut needs a kernel matrix with no negative entries.")
         parts["degrees"] = scale_for_cuts(job, _floor_share(options), "samples" in parts)[:, None]
-    own = problem.piece.diagonal(int(problem.bounds[job.team.rank])) if len(held_rows(job)) else np.empty(0)
-    diagonal = np.concatenate(job.team.allgather(own.astype(np.float64)))
+    own = problem.local.diagonal(int(problem.bounds[job.comm.rank])) if len(held_rows(job)) else np.empty(0)
+    diagonal = np.concatenate(job.comm.allgather(own.astype(np.float64)))
     matrix = spread_square(job, 2 * k)
     if diagonal.min() < 0 or sqrt(matrix.sum_and_squares[1]) > 1.001 * diagonal.sum():
         raise InputError(_NOT_A_KERNEL)
@@ -82,7 +82,7 @@ def solve(job: Job) -> Solution:
         gram = model.refresh()
         norms = np.sqrt(gram.diagonal().clip(0))
         W = best_rows(gram, model.w.cross.copy())
-        error = model.squared_norm - float(job.team.total(_explained(W, gram, model.w.cross))[0])
+        error = model.squared_norm - float(job.comm.allreduce(_explained(W, gram, model.w.cross))[0])
         weights = norms * norms_of(matrix, W)
         order, inverses = descending(weights), over(weights > 0, norms)
         parts["gram"] = (gram * np.outer(inverses, inverses))[np.ix_(order, order)]
@@ -95,20 +95,20 @@ def solve(job: Job) -> Solution:
 
 def project_in_feature_space(job: Job, model: Result) -> Solution:
     """W for new rows, given the root's `model`. Precomputed rows are k(new, fitted samples). Communicates."""
-    team, problem, options = job.team, job.problem, job.options
-    H, parts, figures = team.broadcast(team.on_root(lambda: (model.H, model.parts, model.figures)))
+    comm, problem, options = job.comm, job.problem, job.options
+    H, parts, figures = comm.broadcast(comm.on_root(lambda: (model.H, model.parts, model.figures)))
     m, n = problem.shape
     if n != (wanted := parts.get("samples", H).shape[1]):
         raise InputError(f"the input has {n} columns, but the result was fitted to {wanted}.")
-    bounds = even_bounds(m, team.size)
-    rows = np.arange(*bounds[team.rank : team.rank + 2])
-    new = move_rows(team, problem.take_piece(), held_rows(job), lambda r: np.arange(*bounds[r : r + 2]))
+    bounds = even_bounds(m, comm.size)
+    rows = np.arange(*bounds[comm.rank : comm.rank + 2])
+    new = move_rows(comm, problem.take_local(), held_rows(job), lambda r: np.arange(*bounds[r : r + 2]))
     cross, diagonal = _against_components(options, new.astype(np.float64) * problem.unit, H, parts, figures)
-    with team.agreeing():
+    with comm.agreeing():
         if not np.isfinite(cross).all():
             raise InputError("the kernel overflows on these rows.")
     W = best_rows(parts["gram"], cross.copy())
-    squares, explained, *norms = team.total(
+    squares, explained, *norms = comm.allreduce(
         np.array([diagonal.sum(), *_explained(W, parts["gram"], cross), *column_squares(W)])
     )
     if "samples" in parts:
@@ -116,10 +116,10 @@ def project_in_feature_space(job: Job, model: Result) -> Solution:
     else:
         problem.notes.append("the error is unknown, since it needs the new rows' own kernel values")
     # H has a column for each fitted sample, so those are the result's columns.
-    problem.piece, problem.unit, job.units = np.empty((0, H.shape[1]), problem.dtype), 1.0, (1.0, 1.0)
-    problem.about = replace(problem.about, column_names=model.column_names if team.is_root else None)
+    problem.local, problem.unit, job.units = np.empty((0, H.shape[1]), problem.dtype), 1.0, (1.0, 1.0)
+    problem.about = replace(problem.about, column_names=model.column_names if comm.is_root else None)
     job.settings = job.settings._replace(penalties=Penalties(fixed=options.k))
-    columns, history = np.arange(H.shape[1] if team.is_root else 0), np.empty(0, HISTORY)
+    columns, history = np.arange(H.shape[1] if comm.is_root else 0), np.empty(0, HISTORY)
     W, H_t = W.astype(problem.dtype), H.T[columns].astype(problem.dtype)
     return Solution(
         W, H_t, rows, columns, np.sqrt(norms), squares, squares - explained, True, history, figures, parts
@@ -164,26 +164,26 @@ def _floor_share(options: Options) -> float:
 
 def _use_kernel_matrix(job: Job) -> tuple[float, DenseOrSparse]:
     """Each rank builds its own rows. Returns the width and the samples, in the data's units. Communicates."""
-    team, problem, options = job.team, job.problem, job.options
+    comm, problem, options = job.comm, job.problem, job.options
     m, unit, dtype = problem.shape[0], problem.unit, problem.dtype
     # Dealing the rows out to the grid's blocks takes a second copy.
     job.require_memory(
-        (1 + (team.size > 1)) * m * m * dtype.itemsize / team.size,
+        (1 + (comm.size > 1)) * m * m * dtype.itemsize / comm.size,
         f"the {m:,} x {m:,} kernel matrix",
         "Use more nodes or --dtype float32, or --model symmetric or convex, which do not form it.",
     )
     with phase("kernel", whole=True):
         samples = all_samples(job)
-        width = team.broadcast(team.on_root(lambda: choose_width(options, samples, unit)))
+        width = comm.broadcast(comm.on_root(lambda: choose_width(options, samples, unit)))
         points = samples / width
-        kernel, bounds = Kernel(options, points), even_bounds(m, team.size)
+        kernel, bounds = Kernel(options, points), even_bounds(m, comm.size)
         largest = float(kernel.diagonal(points).max())
         if not largest < float(np.finfo(dtype).max) / m:
             raise InputError("the kernel overflows. Use a smaller --gamma or --degree.")
-        own, kernel_unit = points[bounds[team.rank] : bounds[team.rank + 1]], unit_for(largest, dtype)
-        piece = np.empty((own.shape[0], m), dtype)
+        own, kernel_unit = points[bounds[comm.rank] : bounds[comm.rank + 1]], unit_for(largest, dtype)
+        local = np.empty((own.shape[0], m), dtype)
         for rows, block in kernel.blocks(own):
-            np.divide(block, kernel_unit, out=piece[rows])
-    replace_problem(job, piece, bounds, f"{options.kernel} kernel matrix")
+            np.divide(block, kernel_unit, out=local[rows])
+    replace_problem(job, local, bounds, f"{options.kernel} kernel matrix")
     problem.unit = kernel_unit
     return width * unit, (samples * unit).astype(dtype)

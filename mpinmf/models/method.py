@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from mpinmf.job import Job
+from mpinmf.data.job import Job
 from mpinmf.solvers.solve import Solution
 
 

@@ -8,12 +8,12 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, row_squares, transposed
+from mpinmf.data.job import Job
 from mpinmf.errors import InputError
-from mpinmf.job import Job
 from mpinmf.models.similarity import all_samples, replace_problem
+from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
-from mpinmf.parallel.team import Team
-from mpinmf.timing import phase
+from mpinmf.runtime.timing import phase
 
 BLOCK_ENTRIES = 1 << 20
 # Beyond this many features a tree prunes too little to beat matrix products.
@@ -50,7 +50,7 @@ def use_neighbor_graph(job: Job) -> Array:
 
     Returns a number for each sample, which only its copies share.
     """
-    team, asked, m, k = job.team, job.options.neighbors, job.problem.shape[0], job.options.k
+    comm, asked, m, k = job.comm, job.options.neighbors, job.problem.shape[0], job.options.k
     if job.options.symmetrize:
         raise InputError("--symmetrize is for a square similarity matrix; a neighbour graph is symmetric.")
     if isinstance(asked, int) and asked >= m:
@@ -63,16 +63,16 @@ def use_neighbor_graph(job: Job) -> Array:
         kinds = _kinds(points)
         firsts = np.unique(kinds, return_index=True)[1]
         count = min(asked, len(firsts) - 1) if isinstance(asked, int) else _count_among(len(firsts), m, k)
-        links = _between_groups(team, points if len(firsts) == m else points[firsts], kinds, count)
+        links = _between_groups(comm, points if len(firsts) == m else points[firsts], kinds, count)
         links = links.maximum(_within_groups(kinds))
         # Tight clumps do the same, and leave far more pieces than there are clusters.
         found, pieces = connected_components(links, directed=False)
         if found >= 2 * k > 2:
             centres = averaging(pieces) @ points
-            links = links + _between_groups(team, centres, pieces, _count_among(found, m, k))
-        bounds = even_bounds(m, team.size)
-        piece = csr_array(links + links.T)[bounds[team.rank] : bounds[team.rank + 1]].sorted_indices()
-    replace_problem(job, piece, bounds, f"{count}-neighbour graph")
+            links = links + _between_groups(comm, centres, pieces, _count_among(found, m, k))
+        bounds = even_bounds(m, comm.size)
+        local = csr_array(links + links.T)[bounds[comm.rank] : bounds[comm.rank + 1]].sorted_indices()
+    replace_problem(job, local, bounds, f"{count}-neighbour graph")
     return kinds
 
 
@@ -100,9 +100,9 @@ def _members(groups: Array) -> tuple[Array, Array, Array, Array]:
     return order, begins, sizes, np.argsort(order) - begins[groups]
 
 
-def _between_groups(team: Team, centres: DenseOrSparse, groups: Array, count: int) -> Sparse:
+def _between_groups(comm: Communicator, centres: DenseOrSparse, groups: Array, count: int) -> Sparse:
     """Links from each group to its nearest, one for each member of the smaller. Communicates."""
-    nearest = np.concatenate(team.allgather(_nearest(centres, count, team.rank, team.size)))
+    nearest = np.concatenate(comm.allgather(_nearest(centres, count, comm.rank, comm.size)))
     order, begins, sizes, places = _members(groups)
     # Each pair of groups turns its members by another amount, which spreads the links over them.
     targets = nearest[groups]

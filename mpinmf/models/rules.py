@@ -6,9 +6,9 @@ from mpinmf.arrays import Array
 from mpinmf.kernels.hals import hals_sweeps, sweeps_that_help
 from mpinmf.kernels.pivoting import solve_by_pivoting
 from mpinmf.options import Options
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import vanishing
 from mpinmf.solvers.rule import Rule
-from mpinmf.timing import phase
 
 _GUESSING_SWEEPS = 12
 

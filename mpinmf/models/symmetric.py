@@ -4,19 +4,19 @@ from math import inf, sqrt
 
 import numpy as np
 
+from mpinmf.data.job import Job
 from mpinmf.errors import InputError
-from mpinmf.job import Job
 from mpinmf.kernels.elementwise import copy
 from mpinmf.models.base import Model, moments, norms_of, over, scaled, solution_of, worst_rows
 from mpinmf.models.clusters import graph_clusters, mean_degrees
 from mpinmf.models.neighbors import averaging, use_neighbor_graph
 from mpinmf.models.similarity import check_similarity, least_entry, scale_for_cuts, spread_square
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import Fit
 from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
 from mpinmf.solvers.state import State, slots
-from mpinmf.timing import phase
 
 _MOST_COUPLING = 2.0**20
 
@@ -130,7 +130,7 @@ def solve(job: Job) -> Solution:
         if from_samples and kinds.max() + 1 < m:
             # The graph tells copies apart, which nothing in the data does.
             own = averaging(kinds)[:, matrix.rows] @ model.w.factor
-            model.w.factor[:] = matrix.total(own)[kinds[matrix.rows]]
+            model.w.factor[:] = matrix.allreduce(own)[kinds[matrix.rows]]
         weights = norms_of(matrix, model.w.factor) ** 2
         order = descending(weights)
         W = scaled(model.w.factor, weights > 0, order)

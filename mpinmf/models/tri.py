@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from mpinmf.arrays import Array
-from mpinmf.global_method import spread
-from mpinmf.job import Job
+from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.methods.global_method import spread
 from mpinmf.models.base import (
     Model,
     exact_w,
@@ -25,12 +25,12 @@ from mpinmf.models.base import (
 )
 from mpinmf.models.clusters import singular_clusters
 from mpinmf.models.rules import Single
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import Side
 from mpinmf.solvers.loop import Fit
 from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
-from mpinmf.timing import phase
 
 
 class Tri(Model):

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import count_indices, even_bounds, move_rows
-from mpinmf.parallel.team import Team
 
 
 def balanced_bounds(counts: Array, parts: int) -> Array:
@@ -15,50 +15,52 @@ def balanced_bounds(counts: Array, parts: int) -> Array:
     return least + np.maximum.accumulate(bounds - least).clip(max=len(counts) - least[-1])
 
 
-def send_to_rows(team: Team, fields: list[Array], bounds: Array) -> list[Array]:
+def send_to_rows(comm: Communicator, fields: list[Array], bounds: Array) -> list[Array]:
     """The entries whose first field is in this rank's range, in the order of the ranks. Communicates.
 
     `fields` is emptied as they are sent, so that no more than one of them exists twice.
     """
-    ranks = np.arange(team.size, dtype=np.min_scalar_type(team.size))
+    ranks = np.arange(comm.size, dtype=np.min_scalar_type(comm.size))
     owners = np.repeat(ranks, np.diff(bounds))[fields[0]]
     arrived = []
     while fields:
-        parcels = team.exchange(lambda rank: fields[0][owners == rank])
+        buffers = comm.alltoall(lambda rank: fields[0][owners == rank])
         del fields[0]
-        arrived.append(np.concatenate(parcels))
-        del parcels
+        arrived.append(np.concatenate(buffers))
+        del buffers
     return arrived
 
 
 def rows_from_entries(
-    team: Team, entries: list[Array], shape: tuple[int, int], bounds: Array | None = None
+    comm: Communicator, entries: list[Array], shape: tuple[int, int], bounds: Array | None = None
 ) -> coo_array:
     """This rank's range of rows, from all ranks' rows, columns and values. Communicates.
 
     `entries` is emptied. Without `bounds`, the ranges have about equal numbers of entries.
     """
     if bounds is None:
-        bounds = balanced_bounds(team.total(count_indices(entries[0], shape[0]), "read"), team.size)
-    rows, columns, values = send_to_rows(team, entries, bounds)
-    first, last = bounds[team.rank : team.rank + 2].tolist()
+        bounds = balanced_bounds(comm.allreduce(count_indices(entries[0], shape[0]), "read"), comm.size)
+    rows, columns, values = send_to_rows(comm, entries, bounds)
+    first, last = bounds[comm.rank : comm.rank + 2].tolist()
     rows -= first
     return coo_array((values, (rows, columns)), shape=(last - first, shape[1]))
 
 
-def rows_of_transpose(team: Team, piece: DenseOrSparse, bounds: Array | None = None) -> Array | Sparse:
+def rows_of_transpose(
+    comm: Communicator, local: DenseOrSparse, bounds: Array | None = None
+) -> Array | Sparse:
     """This rank's range of rows of A^T, where the ranks' pieces follow one another in A. Communicates."""
-    held = np.cumsum([0, *team.allgather(piece.shape[0])]).tolist()
-    m, n = held[-1], piece.shape[1]
-    if isinstance(piece, np.ndarray):
-        cuts = even_bounds(n, team.size) if bounds is None else bounds
-        own = np.arange(*held[team.rank : team.rank + 2])
-        return move_rows(team, piece, own, lambda _: np.arange(m), lambda r: np.arange(*cuts[r : r + 2])).T
-    numbers = np.arange(*held[team.rank : team.rank + 2], dtype=np.int32)
+    held = np.cumsum([0, *comm.allgather(local.shape[0])]).tolist()
+    m, n = held[-1], local.shape[1]
+    if isinstance(local, np.ndarray):
+        cuts = even_bounds(n, comm.size) if bounds is None else bounds
+        own = np.arange(*held[comm.rank : comm.rank + 2])
+        return move_rows(comm, local, own, lambda _: np.arange(m), lambda r: np.arange(*cuts[r : r + 2])).T
+    numbers = np.arange(*held[comm.rank : comm.rank + 2], dtype=np.int32)
     entries = [
-        piece.indices.astype(np.int32, copy=False),
-        np.repeat(numbers, np.diff(piece.indptr)),
-        piece.data,
+        local.indices.astype(np.int32, copy=False),
+        np.repeat(numbers, np.diff(local.indptr)),
+        local.data,
     ]
-    del piece
-    return rows_from_entries(team, entries, (n, m), bounds).tocsr()
+    del local
+    return rows_from_entries(comm, entries, (n, m), bounds).tocsr()

@@ -15,7 +15,7 @@ def choose_grid(m: int, n: int, ranks: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Deal:
+class Partition:
     """One side of A, dealt into `groups` blocks, each of which is divided among `members` owners."""
 
     groups: int
@@ -25,11 +25,11 @@ class Deal:
     bounds: Array
 
     @classmethod
-    def consecutive(cls, count: int, groups: int, members: int) -> "Deal":
+    def consecutive(cls, count: int, groups: int, members: int) -> "Partition":
         return cls(groups, members, np.arange(count), even_bounds(count, groups * members))
 
     @classmethod
-    def balanced(cls, weights: Array, groups: int, members: int, seed: int) -> "Deal":
+    def balanced(cls, weights: Array, groups: int, members: int, seed: int) -> "Partition":
         """Equal numbers of indices and nearly equal weights: heaviest first, to and fro over the owners.
 
         Equal weights come in random order, so that no pattern in A lines up with the deal.
@@ -60,20 +60,20 @@ class Deal:
 class Layout:
     """Rank i * pc + j holds block (i, j). It owns share j of W's block i, and share i of H's block j."""
 
-    rows: Deal
-    columns: Deal
+    rows: Partition
+    columns: Partition
 
     @classmethod
     def for_dense(cls, shape: tuple[int, int], grid: tuple[int, int]) -> "Layout":
-        return cls(Deal.consecutive(shape[0], *grid), Deal.consecutive(shape[1], *grid[::-1]))
+        return cls(Partition.consecutive(shape[0], *grid), Partition.consecutive(shape[1], *grid[::-1]))
 
     @classmethod
     def for_sparse(cls, row_counts: Array, column_counts: Array, grid: tuple[int, int]) -> "Layout":
         """Balanced by the non-zeros in each row and column. A side that is not cut keeps its order."""
         rows, columns = (
-            Deal.balanced(counts, groups, members, seed)
+            Partition.balanced(counts, groups, members, seed)
             if groups > 1
-            else Deal.consecutive(len(counts), groups, members)
+            else Partition.consecutive(len(counts), groups, members)
             for seed, (counts, (groups, members)) in enumerate(
                 ((row_counts, grid), (column_counts, grid[::-1]))
             )

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, vstack
 
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.kernels.csr import as_csr, as_scipy
-from mpinmf.parallel.team import Team
+from mpinmf.parallel.comm import Communicator
 
 
 def even_bounds(count: int, parts: int) -> Array:
@@ -41,21 +41,21 @@ def _take(array: DenseOrSparse, indices: Array, axis: int) -> DenseOrSparse:
 
 
 def move_rows(
-    team: Team,
-    piece: DenseOrSparse,
+    comm: Communicator,
+    local: DenseOrSparse,
     held: Array,
     wanted: Callable[[int], Array],
     columns: Callable[[int], Array] | None = None,
 ) -> DenseOrSparse:
     """This rank's rows `wanted(rank)`, in that order, of an array that is spread by rows. Communicates.
 
-    `piece` has the rows numbered `held`. No row is held twice, and one that no rank holds is zero.
-    `columns(rank)` picks columns too. The result may share memory with `piece`.
+    `local` has the rows numbered `held`. No row is held twice, and one that no rank holds is zero.
+    `columns(rank)` picks columns too. The result may share memory with `local`.
     """
     by_number = np.argsort(held, kind="stable")
     ascending = held[by_number]
 
-    def parcel(rank: int) -> tuple[Array, DenseOrSparse] | None:
+    def sendbuf(rank: int) -> tuple[Array, DenseOrSparse] | None:
         if not len(held):
             return None
         rows = wanted(rank)
@@ -63,40 +63,40 @@ def move_rows(
         places = np.flatnonzero(ascending[positions] == rows)
         if not len(places):
             return None
-        found = _take(piece, by_number[positions[places]], 0)
+        found = _take(local, by_number[positions[places]], 0)
         return places, found if columns is None else _take(found, columns(rank), 1)
 
-    parcels = [received for received in team.exchange(parcel) if received is not None]
-    shape = (len(wanted(team.rank)), piece.shape[1] if columns is None else len(columns(team.rank)))
-    if len(parcels) == 1 and parcels[0][1].shape == shape:
-        return parcels[0][1]
-    if isinstance(piece, np.ndarray):
-        whole = np.zeros(shape, piece.dtype)
-        for places, rows in parcels:
+    buffers = [received for received in comm.alltoall(sendbuf) if received is not None]
+    shape = (len(wanted(comm.rank)), local.shape[1] if columns is None else len(columns(comm.rank)))
+    if len(buffers) == 1 and buffers[0][1].shape == shape:
+        return buffers[0][1]
+    if isinstance(local, np.ndarray):
+        whole = np.zeros(shape, local.dtype)
+        for places, rows in buffers:
             whole[places] = rows
         return whole
     # A last, empty row stands in for those that nobody sent.
     stacked = vstack(
-        [*(rows for _, rows in parcels), csr_array((1, shape[1]), dtype=piece.dtype)], format="csr"
+        [*(rows for _, rows in buffers), csr_array((1, shape[1]), dtype=local.dtype)], format="csr"
     )
     sources = np.full(shape[0], stacked.shape[0] - 1)
-    if parcels:
-        sources[np.concatenate([places for places, _ in parcels])] = np.arange(stacked.shape[0] - 1)
-    del parcels
+    if buffers:
+        sources[np.concatenate([places for places, _ in buffers])] = np.arange(stacked.shape[0] - 1)
+    del buffers
     return stacked[sources]
 
 
-def rows_to_ranges(team: Team, piece: DenseOrSparse, held: Array, bounds: Array) -> DenseOrSparse:
+def rows_to_ranges(comm: Communicator, local: DenseOrSparse, held: Array, bounds: Array) -> DenseOrSparse:
     """The rows bounds[r]:bounds[r + 1] on rank r. Communicates."""
-    return move_rows(team, piece, held, lambda rank: np.arange(*bounds[rank : rank + 2]))
+    return move_rows(comm, local, held, lambda rank: np.arange(*bounds[rank : rank + 2]))
 
 
-def rows_to_root(team: Team, piece: DenseOrSparse, held: Array, count: int) -> DenseOrSparse:
+def rows_to_root(comm: Communicator, local: DenseOrSparse, held: Array, count: int) -> DenseOrSparse:
     """All `count` rows on the root, and none elsewhere. Communicates."""
-    return rows_to_ranges(team, piece, held, np.array([0] + [count] * team.size))
+    return rows_to_ranges(comm, local, held, np.array([0] + [count] * comm.size))
 
 
-def scatter_rows(team: Team, whole: Any, own: Array) -> DenseOrSparse:
+def scatter_rows(comm: Communicator, whole: Any, own: Array) -> DenseOrSparse:
     """The rows `own` of an array that only the root has. Communicates."""
-    wanted = team.gather(own)
-    return team.scatter(lambda rank: _take(whole, wanted[rank], 0))
+    wanted = comm.gather(own)
+    return comm.scatter(lambda rank: _take(whole, wanted[rank], 0))

@@ -16,8 +16,8 @@ from mpinmf.arrays import Array, Sparse, row_squares
 from mpinmf.kernels.csr import Csr, as_csr, as_scipy, stack, take_rows
 from mpinmf.kernels.sparse_rows import multiply
 from mpinmf.kernels.transpose import transpose
-from mpinmf.parallel.team import Team
-from mpinmf.timing import phase
+from mpinmf.parallel.comm import Communicator
+from mpinmf.runtime.timing import phase
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Halo:
 class SplitMatrix:
     """This rank's block, in float64. A factor is the rows `rows` of it. Every method communicates."""
 
-    def __init__(self, team: Team, block: Sparse, left: Halo, right: Halo) -> None:
-        self.team, self._left, self._right = team, left, right
+    def __init__(self, comm: Communicator, block: Sparse, left: Halo, right: Halo) -> None:
+        self.comm, self._left, self._right = comm, left, right
         self.rows = left.owned
         self._block = block
         owned = block[: len(self.rows)] if left.ghosts else block
@@ -50,14 +50,16 @@ class SplitMatrix:
     @cached_property
     def T(self) -> "SplitMatrix":
         """It communicates nothing."""
-        return SplitMatrix(self.team, self._block.T.tocsr(), self._right, self._left)
+        return SplitMatrix(self.comm, self._block.T.tocsr(), self._right, self._left)
 
     def operands(self, factor: Csr, k: int) -> tuple[Csr, Csr]:
         """Two matrices whose product is this rank's rows of A @ F, given its rows of F."""
-        factor = stack([factor, *self._trade(factor, self._right.lent, self._right.ghosts)])
+        factor = stack([factor, *self._neighbor_exchange(factor, self._right.lent, self._right.ghosts)])
         with phase("product"):
             shares = factor if self._ghost_rows is None else multiply(self._ghost_rows, factor, k)
-        return self._owned_rows, stack([factor, *self._trade(shares, self._left.ghosts, self._left.lent)])
+        return self._owned_rows, stack(
+            [factor, *self._neighbor_exchange(shares, self._left.ghosts, self._left.lent)]
+        )
 
     def times(self, factor: Sparse) -> Sparse:
         k = factor.shape[1]
@@ -65,8 +67,8 @@ class SplitMatrix:
 
     def row_squares(self) -> Array:
         own, ghosts = np.split(row_squares(self._block), [len(self.rows)])
-        parcels = {rank: ghosts[positions] for rank, positions in self._left.ghosts.items()}
-        shares = self.team.trade(parcels, list(self._left.lent))
+        buffers = {rank: ghosts[positions] for rank, positions in self._left.ghosts.items()}
+        shares = self.comm.neighbor_exchange(buffers, list(self._left.lent))
         for positions, share in zip(self._left.lent.values(), shares, strict=True):
             own[positions] += share
         return own
@@ -76,45 +78,47 @@ class SplitMatrix:
         shape = (left.shape[1], right.shape[1])
         with phase("gram"):
             own = as_scipy(multiply(transpose(as_csr(left), shape[0]), as_csr(right), shape[1]), shape[1])
-        if self.team.size == 1:
+        if self.comm.size == 1:
             return own
         own = own.tocoo()
-        with phase("allgather", 16 * own.nnz * (self.team.size - 1)):
-            parts = self.team.allgather((own.data, *own.coords))
+        with phase("allgather", 16 * own.nnz * (self.comm.size - 1)):
+            parts = self.comm.allgather((own.data, *own.coords))
             values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
             return coo_array((values, (rows, columns)), shape).tocsr()
 
-    def total(self, array: Array, name: str = "") -> Array:
-        return self.team.total(array, name)
+    def allreduce(self, array: Array, name: str = "") -> Array:
+        return self.comm.allreduce(array, name)
 
     def concatenate(self, array: Array) -> Array:
-        return np.concatenate(self.team.allgather(array))
+        return np.concatenate(self.comm.allgather(array))
 
-    def _trade(self, source: Csr, outgoing: dict[int, Array], incoming: dict[int, Array]) -> list[Csr]:
+    def _neighbor_exchange(
+        self, source: Csr, outgoing: dict[int, Array], incoming: dict[int, Array]
+    ) -> list[Csr]:
         if not outgoing and not incoming:
             return []
-        parcels = {rank: take_rows(source, rows) for rank, rows in outgoing.items()}
-        with phase("exchange", sum(array.nbytes for parcel in parcels.values() for array in parcel)):
-            return self.team.trade(parcels, list(incoming))
+        buffers = {rank: take_rows(source, rows) for rank, rows in outgoing.items()}
+        with phase("exchange", sum(array.nbytes for sendbuf in buffers.values() for array in sendbuf)):
+            return self.comm.neighbor_exchange(buffers, list(incoming))
 
 
-def split_rows(team: Team, A: Sparse | None, orders: tuple[Array, Array] | None) -> SplitMatrix:
+def split_rows(comm: Communicator, A: Sparse | None, orders: tuple[Array, Array] | None) -> SplitMatrix:
     """Give each rank a stretch of the root's rows, with equal non-zeros. Communicates.
 
     Rows and columns are taken in the given `orders`. Empty ones go to no rank.
     """
     with phase("distribute"):
-        make: Any = Splitter(A, *orders, team.size).share if A is not None and orders else None
-        team.wait()
-        block, rows, columns, ghosts, wanted = team.scatter(make)
+        make: Any = Splitter(A, *orders, comm.size).share if A is not None and orders else None
+        comm.barrier()
+        block, rows, columns, ghosts, wanted = comm.scatter(make)
         by_number = np.argsort(columns)
-        asked = team.exchange(wanted.get)
+        asked = comm.alltoall(wanted.get)
         lent = {
             rank: by_number[np.searchsorted(columns, numbers, sorter=by_number)]
             for rank, numbers in enumerate(asked)
             if numbers is not None
         }
-        return SplitMatrix(team, block, Halo(rows, {}, {}), Halo(columns, ghosts, lent))
+        return SplitMatrix(comm, block, Halo(rows, {}, {}), Halo(columns, ghosts, lent))
 
 
 class Splitter:

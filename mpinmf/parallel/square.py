@@ -4,23 +4,23 @@ import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.buffers import aligned_empty
-from mpinmf.parallel.team import Team
+from mpinmf.parallel.comm import Communicator
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.matrix import Matrix
-from mpinmf.timing import phase
 
 
 class SymmetricMatrix(Matrix):
     """The grid gives row i and column i to different ranks. This sends a factor's rows across as needed."""
 
-    def __init__(self, team: Team, matrix: Matrix) -> None:
+    def __init__(self, comm: Communicator, matrix: Matrix) -> None:
         """Communicates."""
-        self._team, self._matrix, self.rows = team, matrix, matrix.rows
+        self._comm, self._matrix, self.rows = comm, matrix, matrix.rows
         self.shape, self.stored = matrix.shape, matrix.stored
         self.dtype, self.is_sparse = matrix.dtype, matrix.is_sparse
-        if team.size > 1:
+        if comm.size > 1:
             self._columns = matrix.T.rows
-            self._sent = _shared(self.rows, team.allgather(self._columns))
-            self._received = _shared(self._columns, team.allgather(self.rows))
+            self._sent = _shared(self.rows, comm.allgather(self._columns))
+            self._received = _shared(self._columns, comm.allgather(self.rows))
 
     @property
     def T(self) -> Matrix:
@@ -39,22 +39,22 @@ class SymmetricMatrix(Matrix):
     def squared_error(self, W: Array, H_t: Array) -> float:
         return self._matrix.squared_error(W, self._by_columns(H_t))
 
-    def total(self, array: Array, name: str = "") -> Array:
-        return self._matrix.total(array, name)
+    def allreduce(self, array: Array, name: str = "") -> Array:
+        return self._matrix.allreduce(array, name)
 
     def concatenate(self, array: Array) -> Array:
         return self._matrix.concatenate(array)
 
     def _by_columns(self, factor: Array) -> Array:
-        if self._team.size == 1:
+        if self._comm.size == 1:
             return factor
-        moved, me = aligned_empty((len(self._columns), factor.shape[1]), factor.dtype), self._team.rank
+        moved, me = aligned_empty((len(self._columns), factor.shape[1]), factor.dtype), self._comm.rank
         with phase("exchange"):
-            parcels = {rank: factor[positions] for rank, positions in self._sent.items()}
-            if me in parcels:
-                moved[self._received[me]] = parcels.pop(me)
+            buffers = {rank: factor[positions] for rank, positions in self._sent.items()}
+            if me in buffers:
+                moved[self._received[me]] = buffers.pop(me)
             sources = [rank for rank in self._received if rank != me]
-            for rank, rows in zip(sources, self._team.trade(parcels, sources), strict=True):
+            for rank, rows in zip(sources, self._comm.neighbor_exchange(buffers, sources), strict=True):
                 moved[self._received[rank]] = rows
         return moved
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from mpinmf.cgroup import cpu_quota
 from mpinmf.kernels.jit import kernel_threads
-from mpinmf.parallel.launch import announced_on_node
-from mpinmf.parallel.team import Team
+from mpinmf.parallel.comm import Communicator
+from mpinmf.runtime.cgroup import cpu_quota
+from mpinmf.runtime.launch import announced_on_node
 
 
 def _from_environment(*names: str) -> list[int]:
@@ -27,8 +27,8 @@ def _own_cores() -> set[int]:
 def share_of_cores(own: set[int], on_node: list[set[int]], quota: float, launched_on_node: int) -> int:
     """This rank's cores, each divided among the ranks that may run on it.
 
-    `on_node` has the cores of the team's ranks on this node. The launcher may have put more ranks
-    here than that, which the team cannot see. They are taken to share its cores, unless it is bound
+    `on_node` has the cores of the communicator's ranks on this node. The launcher may have put more ranks
+    here than that, which the communicator cannot see. They are taken to share its cores, unless it is bound
     to so few of the machine's that they could each have as many.
     """
     users = Counter(core for cores in on_node for core in cores)
@@ -44,7 +44,7 @@ def _quota() -> float:
     return min([cpu_quota(), *_from_environment("SLURM_CPUS_ON_NODE")])
 
 
-def choose_threads(node: Team, requested: int | None) -> int:
+def choose_threads(node: Communicator, requested: int | None) -> int:
     """`requested`, or else OMP_NUM_THREADS, but no more than this rank's share. Communicates."""
     own, launched = _own_cores(), announced_on_node()
     limits = [share_of_cores(own, node.allgather(own), _quota(), launched)]
@@ -53,7 +53,7 @@ def choose_threads(node: Team, requested: int | None) -> int:
     return min(limits)
 
 
-def cores_on(node: Team) -> float:
+def cores_on(node: Communicator) -> float:
     """How many cores the ranks of this node have between them. Communicates."""
     return min(len(set().union(*node.allgather(_own_cores()))), _quota())
 

@@ -9,13 +9,13 @@ from mpinmf.arrays import Array
 from mpinmf.kernels.buffers import aligned_copy, aligned_empty
 from mpinmf.kernels.elementwise import copy, extrapolate
 from mpinmf.kernels.moments import add_moments
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import Fit, Iterate
 from mpinmf.solvers.matrix import Matrix
-from mpinmf.solvers.moves import move_components
 from mpinmf.solvers.penalties import Moments, Penalties
+from mpinmf.solvers.reinitialise import move_components
 from mpinmf.solvers.rule import Rule
 from mpinmf.solvers.state import State, nested, slots
-from mpinmf.timing import phase
 
 # What one entry of A costs in a product, in multiply-adds of a dense kernel.
 _SPARSE_ENTRY_COST = 4
@@ -98,7 +98,7 @@ class Side:
                 local[k * k : -1] = sums = self.factor.sum(axis=0, dtype=np.float64)
                 if with_overlap and self._linear is not None:
                     local[-1] += self._linear @ sums
-        whole = self.matrix.total(local, "allreduce")
+        whole = self.matrix.allreduce(local, "allreduce")
         self.moments = Moments(whole[: k * k].reshape(k, k), whole[k * k : -1])
         # As a list, whose extremes cost a small problem far less than an array's.
         self.norms: list[float] = whole[: k * k : k + 1].tolist()
@@ -190,7 +190,7 @@ class Alternation(Iterate):
             side.measure()
 
     def on_any_rank(self, flag: bool) -> bool:
-        return bool(self.sides[0].matrix.total(np.array([float(flag)]))[0])
+        return bool(self.sides[0].matrix.allreduce(np.array([float(flag)]))[0])
 
 
 class DenseFactors(Alternation):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.solvers.monitor import Monitor
 from mpinmf.solvers.relocation import Relocation
 from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.state import State, nested, slots
-from mpinmf.solvers.watch import Watch
 
 HISTORY = np.dtype(
     [("iteration", np.int64), ("seconds", float), ("relative_error", float), ("objective", float)]
@@ -159,7 +159,7 @@ class _Course:
         over = self.is_over
         return {name: slot for name, slot in state.items() if not over or slot.rows is None or "best" in name}
 
-    def step(self, watch: Watch) -> float:
+    def step(self, monitor: Monitor) -> float:
         """One iteration; returns the relative error."""
         factors, momentum, lowest, entries = self._factors, self._momentum, self._lowest, self.entries
         iteration = len(entries) + 1
@@ -184,7 +184,7 @@ class _Course:
         # A step that momentum spoilt is taken back, so it is no part of the history.
         shown = self.best if factors.extrapolates else fit
         error = sqrt(max(0.0, shown.squared_error))
-        entries.append((iteration, watch.seconds, error, shown.objective))
+        entries.append((iteration, monitor.seconds, error, shown.objective))
 
         self._least_gain = least_gain = _least_gain(floor, self._tol)
         self.converged = (
@@ -213,26 +213,30 @@ class _Course:
             self.converged, self._lowest = False, [floor]
 
 
-def iterate(factors: Iterate, settings: Settings, watch: Watch, stage: str | None) -> Run:
+def iterate(factors: Iterate, settings: Settings, monitor: Monitor, stage: str | None) -> Run:
     """Improve `factors`, leaving the best pair kept. Communicates. Only a named `stage` is reported."""
-    course, keeper, max_iter = _Course(factors, settings), watch.keeper, settings.max_iter
-    if keeper.resumes:
-        keeper.resume(course.state())
+    course, checkpointer, max_iter = _Course(factors, settings), monitor.checkpointer, settings.max_iter
+    if checkpointer.resumes:
+        checkpointer.resume(course.state())
         factors.resumed()
         if course.is_over or factors.gives_up():
             return Run(course.best, course.converged, course.history)
     for iteration in range(len(course.entries) + 1, max_iter + 1):
-        error = course.step(watch)
+        error = course.step(monitor)
         if stage:
-            watch.report(stage, iteration, max_iter, watch.error_scale * error)
+            monitor.report(stage, iteration, max_iter, monitor.error_scale * error)
         if iteration == max_iter:
             break
-        called = watch.active and factors.on_any_rank(watch.halted or keeper.due)
-        if called and not keeper.saves:
+        called = monitor.active and factors.on_any_rank(monitor.halted or checkpointer.due)
+        if called and not checkpointer.saves:
             break
         course.prepare_next()
-        if course.converged or factors.gives_up() or (called and keeper.pause(course.state(), iteration)):
+        if (
+            course.converged
+            or factors.gives_up()
+            or (called and checkpointer.pause(course.state(), iteration))
+        ):
             break
-    if keeper.saves:
-        keeper.finish(course.state(), len(course.entries))
+    if checkpointer.saves:
+        checkpointer.finish(course.state(), len(course.entries))
     return Run(course.best, course.converged, course.history)

@@ -13,7 +13,7 @@ from mpinmf.kernels.dense_product import dense_product
 from mpinmf.kernels.moments import gram, inner, sum_and_squares
 from mpinmf.kernels.product import band_cuts, sparse_product
 from mpinmf.kernels.transpose import transpose
-from mpinmf.timing import phase
+from mpinmf.runtime.timing import phase
 
 # Below this share of ||A||^2, an error found by expanding the square has fewer than 9 good digits.
 CANCELLATION_LIMIT = 1e-6
@@ -62,7 +62,7 @@ class Matrix(ABC):
         is_good = self.dtype == np.float64 and expanded >= CANCELLATION_LIMIT * self.sum_and_squares[1]
         return expanded if is_good else self.squared_error(W, H_t)
 
-    def total(self, array: Array, name: str = "") -> Array:
+    def allreduce(self, array: Array, name: str = "") -> Array:
         """The sum of a small array over the ranks. `name` is the phase to book it under."""
         return array
 
@@ -76,7 +76,7 @@ class Matrix(ABC):
 
     def inner_products(self, left: Array, right: Array) -> Array:
         """left.T @ right for two factors, summed over the ranks in float64."""
-        return self.total((left.T @ right).astype(np.float64))
+        return self.allreduce((left.T @ right).astype(np.float64))
 
     def times(self, factor: Array) -> Array:
         """`matmul`, into a new array of the factor's precision."""

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse, column_squares
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import DenseFactors, vanishing
 from mpinmf.solvers.loop import HISTORY, iterate
 from mpinmf.solvers.matrix import Matrix
+from mpinmf.solvers.monitor import Monitor
 from mpinmf.solvers.penalties import Penalties
 from mpinmf.solvers.rule import rule_named
 from mpinmf.solvers.settings import Settings
-from mpinmf.solvers.watch import Watch
-from mpinmf.timing import phase
 
 _WARM_UP_ITERATIONS = 10
 
@@ -38,7 +38,7 @@ class Solution:
 
 
 def solve(
-    matrix: Matrix, W: Array, H_t: Array, settings: Settings, watch: Watch, stage: str | None = None
+    matrix: Matrix, W: Array, H_t: Array, settings: Settings, monitor: Monitor, stage: str | None = None
 ) -> Solution:
     """Factorize from the start W, H^T, which is overwritten. Communicates."""
     squared_norm = float(matrix.sum_and_squares[1])
@@ -50,15 +50,15 @@ def solve(
             W, H_t, rows, columns, nothing, squared_norm, squared_norm, True, np.empty(0, HISTORY)
         )
 
-    if settings.warm_up and not watch.keeper.resumes:
+    if settings.warm_up and not monitor.checkpointer.resumes:
         with phase("start", whole=True):
             W, H_t = _warmed_up(matrix, W, H_t, settings)
     factors = DenseFactors(matrix, W, H_t, rule_named(settings.solver), settings.accelerate, penalties)
-    run = iterate(factors, settings, watch, stage)
+    run = iterate(factors, settings, monitor, stage)
     with phase("finish"):
         W, H_t = factors.best
         del factors
-        squares = matrix.total(np.array([column_squares(W), column_squares(H_t)]))
+        squares = matrix.allreduce(np.array([column_squares(W), column_squares(H_t)]))
         norms = np.sqrt(squares * (squares > vanishing(matrix.dtype)))
         for factor, scale in zip((W, H_t), penalties.normalisers(*norms), strict=True):
             factor[:] *= scale
@@ -72,5 +72,5 @@ def _warmed_up(matrix: Matrix, W: Array, H_t: Array, settings: Settings) -> tupl
     factors = DenseFactors(
         matrix, W, H_t, rule_named("hals"), True, Penalties(fixed=settings.penalties.fixed)
     )
-    iterate(factors, settings._replace(max_iter=_WARM_UP_ITERATIONS, tol=0), Watch(), None)
+    iterate(factors, settings._replace(max_iter=_WARM_UP_ITERATIONS, tol=0), Monitor(), None)
     return factors.best

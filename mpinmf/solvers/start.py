@@ -39,7 +39,7 @@ def nndsvd_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
 
     def part_norms(vectors: Array) -> Array:
         squares = [column_squares(part(vectors, 0)) for part in (np.maximum, np.minimum)]
-        return np.sqrt(matrix.total(np.array(squares)))
+        return np.sqrt(matrix.allreduce(np.array(squares)))
 
     left, right = part_norms(U), part_norms(V)
     side = (left[1] * right[1] > 1.0001 * left[0] * right[0]).astype(int)

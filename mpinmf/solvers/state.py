@@ -31,8 +31,8 @@ def nested(**states: State) -> State:
     return {f"{group}/{name}": slot for group, state in states.items() for name, slot in state.items()}
 
 
-class Keeper:
-    """Saves a run and resumes it. `Keeper` itself is for a run without a checkpoint, and keeps nothing."""
+class Checkpointer:
+    """Saves a run and resumes it. This base class is for a run without a checkpoint, and keeps nothing."""
 
     saves = False
     resumes = False

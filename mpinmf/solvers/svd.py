@@ -18,7 +18,7 @@ def _principal_axes(matrix: Matrix, block: Array) -> tuple[Array, Array]:
 
     They come from the Gram matrix, so values that its rounding hides are returned as zero.
     """
-    squares, axes = np.linalg.eigh(matrix.total(gram(block)))
+    squares, axes = np.linalg.eigh(matrix.allreduce(gram(block)))
     squares[squares <= 16 * np.finfo(block.dtype).eps * squares[-1]] = 0
     return np.sqrt(squares[::-1]), axes[:, ::-1]
 
@@ -37,7 +37,7 @@ def _mixed(block: Array, weights: Array) -> Array:
 
 def _spread_out(matrix: Matrix, block: Array) -> Array:
     """A basis that is orthonormal but for what rounding hides, which is enough between two products."""
-    squares = matrix.total(gram(block))
+    squares = matrix.allreduce(gram(block))
     limits = np.finfo(np.float64)
     squares.flat[:: len(squares) + 1] += 256 * limits.eps * squares.trace() + limits.tiny
     return _mixed(block, np.linalg.inv(np.linalg.cholesky(squares)).T)

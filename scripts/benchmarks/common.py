@@ -25,11 +25,11 @@ from threadpoolctl import threadpool_info
 
 import mpinmf
 from mpinmf.arrays import Array
+from mpinmf.data.validation import prepare
 from mpinmf.kernels.simd import VECTOR_BYTES
-from mpinmf.parallel.team import Team
+from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.threads import choose_threads
-from mpinmf.timing import keep_ledger
-from mpinmf.validation import prepare
+from mpinmf.runtime.timing import keep_ledger
 
 
 def _log1p(A: Any) -> Any:
@@ -84,7 +84,8 @@ def describe_machine() -> str:
     blas = next(library for library in threadpool_info() if library["user_api"] == "blas")
     return (
         f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores, {8 * VECTOR_BYTES}-bit vectors; "
-        f"{blas['num_threads']} BLAS and {choose_threads(Team(), None)} mpinmf threads; "
+        f"{blas['num_threads']} BLAS and "
+        f"{choose_threads(Communicator(), None)} mpinmf threads; "
         f"{blas['internal_api']} {blas['version']} ({blas.get('architecture')} kernel); "
         f"scipy {scipy.__version__}, scikit-learn {sklearn.__version__}, mpinmf {mpinmf.__version__}"
     )

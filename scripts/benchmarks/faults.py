@@ -10,7 +10,7 @@ import numpy as np
 
 import mpinmf
 from benchmarks.common import Inputs, fit, header, row, seconds_per_iteration, timed
-from mpinmf.io.hdf5 import opened
+from mpinmf.io.store.hdf5 import opened
 from mpinmf.options import Options
 
 _KILLS = 25

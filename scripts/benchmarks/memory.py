@@ -16,7 +16,7 @@ from scipy.io import mmwrite
 
 import mpinmf
 from benchmarks.common import Inputs, header, row
-from mpinmf.io.hdf5 import write_matrix
+from mpinmf.io.store.hdf5 import write_matrix
 
 _SPEC, _TINY, _K = "powerlaw:400000x50000,nnz=50000000", "powerlaw:2000x1000", 32
 # getrusage would count the memory of the process that started this one.

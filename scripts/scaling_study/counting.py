@@ -8,11 +8,11 @@ import numpy as np
 
 from mpinmf import Result
 from mpinmf.arrays import Array, Sparse
-from mpinmf.multifrontal.allocate import equal_shares
-from mpinmf.multifrontal.costs import LOOP_SECONDS, dense_iteration
-from mpinmf.multifrontal.leaves import LEAST_SHARE_SECONDS
-from mpinmf.multifrontal.refine import refinement_orders
-from mpinmf.parallel.layout import Deal, Layout, choose_grid
+from mpinmf.methods.multifrontal.allocate import equal_shares
+from mpinmf.methods.multifrontal.costs import LOOP_SECONDS, dense_iteration
+from mpinmf.methods.multifrontal.leaves import LEAST_SHARE_SECONDS
+from mpinmf.methods.multifrontal.refine import refinement_orders
+from mpinmf.parallel.layout import Layout, Partition, choose_grid
 from mpinmf.parallel.schedule import schedule
 from mpinmf.parallel.split import Splitter
 
@@ -106,10 +106,10 @@ def count(shape: tuple[int, int], A: Sparse | None, result: Result | None, ranks
     return Counts(ranks, shape, A.nnz, fullest, None if result is None else _count_fronts(A, result, ranks))
 
 
-def _groups(deal: Deal) -> Array:
-    groups = np.empty(len(deal.order), np.int32)
-    for group in range(deal.groups):
-        groups[deal.block(group)] = group
+def _groups(partition: Partition) -> Array:
+    groups = np.empty(len(partition.order), np.int32)
+    for group in range(partition.groups):
+        groups[partition.block(group)] = group
     return groups
 
 

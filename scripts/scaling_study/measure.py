@@ -8,10 +8,11 @@ from typing import Any
 import mpinmf
 from mpinmf.cli.facts import result_facts
 from mpinmf.errors import InputError
-from mpinmf.parallel.launch import announced_rank, launched_world
-from mpinmf.parallel.team import Team, joined
+from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.join import joined
 from mpinmf.parallel.threads import cores_on
-from mpinmf.timing import keep_ledger
+from mpinmf.runtime.launch import announced_rank, launched_world
+from mpinmf.runtime.timing import keep_ledger
 from scaling_study.plan import Point, Study, write_whole
 
 # Getting the matrix in and the factors out: these depend on the file system and the caches.
@@ -35,7 +36,7 @@ def _seconds_queued() -> float:
         return 0.0
 
 
-def measure(folder: Path, point: Point, team: Team, comm: Any) -> None:
+def measure(folder: Path, point: Point, team: Communicator, comm: Any) -> None:
     """Communicates."""
     with team.agreeing():
         study = Study.load(folder)

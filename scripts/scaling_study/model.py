@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 import mpinmf
 from mpinmf.arrays import Sparse
-from mpinmf.multifrontal.refine import SPARSE_ITERATIONS
+from mpinmf.methods.multifrontal.refine import SPARSE_ITERATIONS
 from scaling_study.counting import Counts, Traffic, count
 from scaling_study.measure import UNTIMED
 from scaling_study.plan import Point, Record, Study, grow

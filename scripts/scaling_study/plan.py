@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mpinmf.cli.arguments import OPTIONS
 from mpinmf.errors import InputError
-from mpinmf.io.output import draft_of
+from mpinmf.io.store.output import draft_of
 from mpinmf.options import Options
 
 _MULTIFRONTAL_OPTIONS = ("height", "ordering", "partitioner", "allocation")

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from mpinmf.analysis.text import shown, spreadsheet_cell
-from mpinmf.optional import MissingPackageError, require
+from mpinmf.runtime.optional import MissingPackageError, require
 from scaling_study.model import Network, Row, model_rows
 from scaling_study.plan import Point, Record, Study
 

@@ -7,8 +7,8 @@ from resuming import DENSE, after_a_signal, assert_same_run, run_named
 
 from mpinmf import factorize
 from mpinmf.checkpoint import records
-from mpinmf.checkpoint.signals import Stopped
-from mpinmf.multifrontal import leaves
+from mpinmf.methods.multifrontal import leaves
+from mpinmf.runtime.signals import Stopped
 
 pytestmark = pytest.mark.mpi
 NAMES = ["admm", "tri", "symmetric", "prepared", "missing", "leaves", "one leaf", "refinement", "hand-over"]
@@ -21,7 +21,7 @@ def path(comm, tmp_path):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_any_rank_count_resumes(comm, path, name, monkeypatch):
-    monkeypatch.setattr(records, "PIECE_ENTRIES", 64 if name == "admm" else 2000)
+    monkeypatch.setattr(records, "BLOCK_ENTRIES", 64 if name == "admm" else 2000)
     monkeypatch.setattr(leaves, "LEAST_SHARE_SECONDS", 1e-9)
     data, options = run_named(name)
     expected = factorize(data, **options)

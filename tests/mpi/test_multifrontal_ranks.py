@@ -7,7 +7,7 @@ from resuming import with_hubs
 from scipy.sparse import block_diag, csr_array, issparse
 
 from mpinmf import factorize, read
-from mpinmf.multifrontal import leaves, refine
+from mpinmf.methods.multifrontal import leaves, refine
 
 pytestmark = pytest.mark.mpi
 PAPER = {"allocation": "equal", "refine": 0, "accelerate": False}

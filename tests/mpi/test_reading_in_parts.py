@@ -12,14 +12,16 @@ from scipy.io import mmwrite
 from scipy.sparse import coo_array, issparse
 
 import mpinmf
-from mpinmf import assembly
-from mpinmf.io import generators, spread_result, unread
-from mpinmf.io.hdf5 import write_matrix
+from mpinmf.data.problem import load_problem
+from mpinmf.driver import assembly
+from mpinmf.io import generators, unread
+from mpinmf.io.store import spread_result
+from mpinmf.io.store.hdf5 import write_matrix
 from mpinmf.options import Options
-from mpinmf.parallel import mpi_team
+from mpinmf.parallel import mpi as mpi_team
+from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.entries import balanced_bounds
-from mpinmf.parallel.team import Team, joined
-from mpinmf.problem import load_problem
+from mpinmf.parallel.join import joined
 
 pytestmark = pytest.mark.mpi
 SPARSE = scattered(23, 17, 0.3)
@@ -53,12 +55,12 @@ def made(comm):
 
 def assert_read_alike(comm, source, **options):
     options = Options.of(k=2, **options)
-    expected = load_problem(Team(), source, options, distributed=False)
+    expected = load_problem(Communicator(), source, options, distributed=False)
     with joined(comm) as team:
         problem = load_problem(team, source if team.is_root else None, options, distributed=False)
     first, last = problem.bounds[comm.rank : comm.rank + 2]
     assert first < last
-    np.testing.assert_array_equal(dense(problem.piece), dense(expected.piece)[first:last])
+    np.testing.assert_array_equal(dense(problem.local), dense(expected.local)[first:last])
     for name in ("shape", "stored", "dtype", "is_sparse", "unit", "notes"):
         assert getattr(problem, name) == getattr(expected, name)
     for name in ("row_names", "column_names", "description", "image_shape", "labels") * (comm.rank == 0):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from references import assert_same_factors, planted
 
-from mpinmf import factorize, restarts, select_k
+from mpinmf import factorize, select_k
+from mpinmf.driver import restarts
 
 pytestmark = pytest.mark.mpi
 A = planted(31, 23, 3, noise=0.2)[0]

@@ -1,0 +1,1 @@
+"""From what was read to a checked, prepared problem that is spread over the ranks."""

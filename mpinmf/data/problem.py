@@ -1,0 +1,317 @@
+"""From what the caller gave on each rank to one checked matrix, spread over the ranks by rows."""
+
+import math
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.data.fingerprint import fingerprint
+from mpinmf.data.missing import Weights, leave_out
+from mpinmf.data.preparation import apply_steps, fit_steps, match_columns
+from mpinmf.data.validation import Part, Prepared, least_entry, prepare
+from mpinmf.errors import InputError
+from mpinmf.io.dataset import Dataset
+from mpinmf.io.faults import blaming
+from mpinmf.io.reading import read
+from mpinmf.io.unread import Unread
+from mpinmf.options import Options
+from mpinmf.parallel.budget import require_on_nodes
+from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.rows import rows_to_root
+from mpinmf.result import Result
+from mpinmf.runtime.timing import phase
+
+
+@dataclass
+class Problem:
+    """A matrix of which rank r has rows bounds[r]:bounds[r + 1]. Names are kept on the root only."""
+
+    local: DenseOrSparse
+    bounds: Array
+    stored: int
+    """The non-zeros of a sparse matrix, or all entries of a dense one."""
+    unit: float
+    """The power of 4 that the data has been divided by, to keep its squares in range."""
+    about: Dataset
+    notes: list[str] = field(default_factory=list)
+    weights: Weights | None = None
+    """Of this rank's rows, if entries are left out or weighted. Left-out entries of `local` are zero."""
+    learned: dict[str, Any] = field(default_factory=dict)
+    """The column weights that the steps of `--prepare` found."""
+    feature_names: list[str] | None = None
+    """The input's column names, once a graph or a kernel matrix has taken its place."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.bounds[-1]), self.local.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.local.dtype
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.local, np.ndarray)
+
+    def take_local(self) -> DenseOrSparse:
+        """Hand the rows over, so that their memory is freed once they have been sent on."""
+        local, self.local = self.local, self.local[:0].copy()
+        return local
+
+    def move_to_root(self, comm: Communicator) -> None:
+        """Communicates."""
+        m = self.shape[0]
+        if self.bounds[1] < m:
+            # The send buffers, and the matrix that is made of them.
+            need = 2 * self.stored * (self.dtype.itemsize + 4 * self.is_sparse) * comm.is_root
+            what, advice = "gathering the matrix on rank 0", "--method global leaves it spread."
+            require_on_nodes(comm, comm.on_this_node(), need, what, advice)
+            held = np.arange(self.bounds[comm.rank], self.bounds[comm.rank + 1])
+            with phase("distribute"):
+                self.local = rows_to_root(comm, self.local, held, m)
+            self.bounds = np.array([0] + [m] * comm.size)
+
+
+class _Summary(NamedTuple):
+    shape: tuple[int, int]
+    is_sparse: bool
+    dtype: str
+    stored: int
+    largest: float
+    notes: list[str]
+
+
+def as_dataset(data: Any, **reading: Any) -> Dataset:
+    """`read`, which takes sources and objects alike."""
+    with phase("read"):
+        return read(data, **reading)
+
+
+def load_problem(
+    comm: Communicator, data: Any, options: Options, distributed: bool, model: Result | None = None
+) -> Problem:
+    """The root's matrix or, if `distributed`, every rank's rows one after another. Communicates.
+
+    The ranks share the reading of a large source that allows it.
+    New rows for the root's `model` get its columns and its preparation.
+    """
+    fitted = comm.broadcast(model and (model.input_names, model.parts if options.steps else {}))
+    names, learned = fitted or (None, None)
+    dataset, part = _read_rows(comm, data, options, distributed, names)
+    matching: list[str] = []
+    weights = None
+    with comm.agreeing():
+        if dataset:
+            own_names = dataset.column_names
+            dataset, matching = match_columns(dataset, names)
+            if options.is_weighted:
+                dataset, weights = _masked(dataset, own_names, options)
+    prepared = _checked_rows(comm, dataset, options, distributed, part)
+
+    summaries = comm.allgather(_summarise(prepared) if prepared else None)
+    given = [summary for summary in summaries if summary is not None]
+    _check_blocks(given)
+    empty = np.empty((0, given[0].shape[1]), given[0].dtype)
+    local: Any = prepared.matrix if prepared else csr_array(empty) if given[0].is_sparse else empty
+    largest, stored = max(summary.largest for summary in given), sum(summary.stored for summary in given)
+    if options.steps:
+        with phase("prepare"):
+            local, learned = _with_steps(comm, local, options.steps, learned)
+            largest = max(comm.allgather(float(abs(local).max()) if local.size else 0.0))
+    unit = unit_for(largest, local.dtype)
+    local = _in_units(local, unit)
+
+    about = _about(comm, dataset, empty, distributed)
+    bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
+    checks = [note for summary in (given[:1] if part else given) for note in summary.notes]
+    notes = [*about.notes, *matching, *checks]
+    if options.is_weighted:
+        weights = _agreed_weights(comm, weights, (int(bounds[-1]), local.shape[1]))
+    return Problem(local, bounds, stored, unit, about, notes, weights, learned or {})
+
+
+def _read_rows(
+    comm: Communicator, data: Any, options: Options, distributed: bool, names: list[str] | None
+) -> tuple[Dataset | None, Part | None]:
+    """This rank's rows, if it has any, and their place if the ranks shared the reading. Communicates.
+
+    No column with one of the `names` is set aside.
+    """
+    has_rows = comm.is_root
+    if distributed:
+        has_rows = data is not None and getattr(data, "shape", (1,))[:1] != (0,)
+    # The multifrontal method wants the matrix on the root, and given weights are there.
+    in_parts = comm.size > 1 and not distributed and options.method != "multifrontal"
+    dataset, part = Dataset(np.empty((0, 0))), None
+    with comm.agreeing():
+        if has_rows:
+            unread = in_parts and options.weights is None
+            dataset = as_dataset(data, **options.reading, _in_parts=unread, _kept=names or ())
+    if not distributed:
+        _check_copies(comm, data)
+    if in_parts:
+        dataset, part = _read_together(comm, data, dataset, options)
+    return dataset if has_rows or part is not None else None, part
+
+
+def _masked(dataset: Dataset, own_names: list[str] | None, options: Options) -> tuple[Dataset, Weights]:
+    """The rows with zeros for the entries that are left out, and the weights."""
+    with phase("check"):
+        given = _weights_for(dataset, own_names, options.weights)
+        matrix, weights = leave_out(dataset.matrix, options.missing, given)
+    return replace(dataset, matrix=matrix), weights
+
+
+def _checked_rows(
+    comm: Communicator, dataset: Dataset | None, options: Options, distributed: bool, part: Part | None
+) -> Prepared | None:
+    """The rows as non-negative floats. Communicates."""
+    minimum, prepared = 0.0, None
+    if distributed:
+        with comm.agreeing():
+            if dataset and options.negatives == "shift-nonzeros":
+                minimum = least_entry(dataset.matrix)
+        minimum = min(comm.allgather(minimum))
+    with comm.agreeing(), phase("check"):
+        if dataset:
+            prepared = _prepare(dataset, options, minimum, comm.rank if distributed else None, part or Part())
+    return prepared
+
+
+def _in_units(local: Any, unit: float) -> Any:
+    if unit == 1:
+        return local
+    # In two steps, since the unit's inverse may be out of range. scipy's division would widen float32.
+    local = local * unit**-0.5 * unit**-0.5
+    if issparse(local):
+        local.eliminate_zeros()
+    return local
+
+
+def _about(comm: Communicator, dataset: Dataset | None, empty: Array, distributed: bool) -> Dataset:
+    """On the root, the names, labels and notes of all the rows, around an `empty` matrix. Communicates."""
+    if not distributed:
+        return replace(dataset, matrix=empty) if dataset and comm.is_root else Dataset(empty)
+    own = dataset or Dataset(empty)
+    row_names, labels = (_of_all_rows(comm, each if dataset else []) for each in (own.row_names, own.labels))
+    column_names = next(filter(None, comm.gather(own.column_names)), None)
+    notes = tuple(dict.fromkeys(note for notes in comm.gather(own.notes) for note in notes))
+    return Dataset(empty, row_names, column_names, own.description, labels, notes=notes)
+
+
+def _weights_for(dataset: Dataset, own_names: list[str] | None, weights: Any) -> Any:
+    """The weights, with the columns of `dataset`. Without names, they are in the data's own first order."""
+    if weights is None:
+        return None
+    given = as_dataset(weights, _kept=dataset.column_names or ())
+    if given.column_names is None and own_names and np.shape(given.matrix)[1:] == (len(own_names),):
+        given = replace(given, column_names=own_names)
+    return match_columns(given, dataset.column_names)[0].matrix
+
+
+def _read_together(
+    comm: Communicator, data: Any, found: Dataset, options: Options
+) -> tuple[Dataset, Part | None]:
+    """What the root has `found`, with this rank's rows in place of an unread matrix. Communicates.
+
+    Every rank gets the names of the columns, and the root keeps those of all the rows.
+    """
+    is_unread = isinstance(found.matrix, Unread)
+    shared = comm.broadcast((os.fspath(data), found.matrix, found.column_names) if is_unread else None)
+    if shared is None:
+        return found, None
+    source, unread, column_names = shared
+    if not unread.suits(comm):
+        return comm.on_root(lambda: as_dataset(data, **options.reading)) or found, None
+    with comm.agreeing(), blaming(source), phase("read", whole=True):
+        local = unread.own_rows(comm)
+    heights = comm.allgather(local.shape[0])
+    part = Part(sum(heights[: comm.rank]), sum(heights) - local.shape[0], comm.allgather, comm.agreeing)
+    return replace(found, matrix=local, column_names=column_names), part
+
+
+def _with_steps(
+    comm: Communicator, local: DenseOrSparse, steps: list[str], learned: Any
+) -> tuple[DenseOrSparse, Any]:
+    """The prepared rows, and what the steps have learned: now, if `learned` is None. Communicates."""
+    if learned is None:
+        return fit_steps(comm, local, steps)
+    with comm.agreeing():
+        return apply_steps(local, steps, learned), None
+
+
+def _of_all_rows(comm: Communicator, own: Any) -> Any:
+    """The ranks' names or labels one after another, on the root; None if a rank has rows but none of them."""
+    blocks = comm.gather(own)
+    return (
+        None
+        if not blocks or any(block is None for block in blocks)
+        else [item for block in blocks for item in block]
+    )
+
+
+def _agreed_weights(comm: Communicator, own: Weights | None, shape: tuple[int, int]) -> Weights:
+    """The same base on every rank, and the one with the shorter list where both would do. Communicates."""
+    own = own or Weights(1, csr_array((0, shape[1])))
+    bases, counts = zip(*comm.allgather((own.base, own.offsets.nnz)), strict=True)
+    return own if all(bases) and 2 * sum(counts) <= math.prod(shape) else own.listing_observed()
+
+
+def _prepare(dataset: Dataset, options: Options, minimum: float, rank: int | None, part: Part) -> Prepared:
+    try:
+        return prepare(
+            dataset.matrix,
+            negatives=options.negatives,
+            dtype=options.dtype,
+            row_names=dataset.row_names,
+            column_names=dataset.column_names,
+            minimum=minimum,
+            signed=options.takes_signed_data,
+            part=part,
+        )
+    except InputError as error:
+        if rank is None:
+            raise
+        raise InputError(f"in the rows of rank {rank}, {error}") from error
+
+
+def _summarise(prepared: Prepared) -> _Summary:
+    A = prepared.matrix
+    return _Summary(A.shape, issparse(A), A.dtype.name, A.size, prepared.largest, prepared.notes)
+
+
+def _check_blocks(given: list[_Summary]) -> None:
+    if not given:
+        raise InputError("no rank has any rows of the matrix.")
+    kinds = {f"{'sparse' if s.is_sparse else 'dense'} {s.dtype} with {s.shape[1]} columns" for s in given}
+    if len(kinds) > 1:
+        raise InputError(f"the ranks' blocks of rows must be alike, but are: {'; '.join(sorted(kinds))}.")
+
+
+def _check_copies(comm: Communicator, data: Any) -> None:
+    """Other ranks may pass None or the root's matrix. Anything else is rows that would be left out."""
+    if comm.size == 1:
+        return
+    matrix = data.matrix if isinstance(data, Dataset) else data
+    # The sums take a pass over the data, so they are only worked out if there is something to compare.
+    if sum(comm.allgather(matrix is not None)) > 1 and len(set(comm.allgather(_mark(matrix))) - {None}) > 1:
+        raise InputError(
+            "the ranks were given different matrices. If each has its own block of rows, pass "
+            "distributed=True; otherwise pass None on every rank but 0."
+        )
+
+
+def _mark(matrix: Any) -> object:
+    if isinstance(matrix, str | os.PathLike):
+        return os.fspath(matrix)
+    return None if matrix is None else fingerprint(matrix if issparse(matrix) else np.asarray(matrix))
+
+
+def unit_for(largest: float, dtype: np.dtype) -> float:
+    """1, or for extreme data the power of 4 that brings its largest entry near 1."""
+    exponent = math.frexp(largest)[1]
+    return 1.0 if abs(exponent) <= np.finfo(dtype).maxexp // 5 else 4.0 ** ((exponent - 1) // 2)

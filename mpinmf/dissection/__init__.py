@@ -1,0 +1,1 @@
+"""Nested dissection of a sparse matrix into a frontal tree."""

@@ -1,0 +1,131 @@
+"""From the ranks' pieces of a solution to a `Result`."""
+
+import math
+import uuid
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mpinmf.arrays import Array, DenseOrSparse, scale_columns, transposed
+from mpinmf.data.job import Job
+from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.rows import even_bounds, rows_to_ranges
+from mpinmf.result import Result
+from mpinmf.runtime.timing import Ledger, Spread, phase
+from mpinmf.runtime.versions import loaded_versions
+from mpinmf.solvers.ranking import descending
+from mpinmf.solvers.solve import Solution
+
+GATHERS = ("all", "root", "none", "auto")
+# Smaller factors are not worth the messages that writing them in pieces takes.
+_SMALL_BYTES = 8 << 20
+
+
+def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **facts: Any) -> Result:
+    """Sort the components, restore the units and bring the factors to where `gather` says. Communicates.
+
+    For "none", W follows `given_bounds`, unless the root was given every row. `facts` go into the result.
+    """
+    comm, problem, fixed = job.comm, job.problem, job.settings.penalties.fixed
+    m, n = problem.shape
+    order = np.concatenate(
+        (np.arange(fixed), fixed + descending(solution.weights[fixed:], dtype=problem.dtype))
+    )
+    spread = gather == "none" or (gather == "auto" and comm.broadcast(_stays_spread(job, solution)))
+    if spread:
+        bounds = (
+            even_bounds(m, comm.size) if given_bounds[1] == m else given_bounds,
+            even_bounds(n, comm.size),
+        )
+    else:
+        bounds = (np.array([0] + [m] * comm.size), np.array([0] + [n] * comm.size))
+    about, parts = problem.about, solution.parts | problem.learned
+    with phase("gather"):
+        # Where S lies between the factors, H has components of its own.
+        order_h = np.arange(solution.H_t.shape[1]) if "S" in parts else order
+        W = _deliver(comm, _arranged(solution.W, order, job.units[0]), solution.rows, bounds[0])
+        H_t = _deliver(comm, _arranged(solution.H_t, order_h, job.units[1]), solution.columns, bounds[1])
+        H = transposed(H_t)
+        rows, columns = (range(side[comm.rank], side[comm.rank + 1]) for side in bounds)
+        if gather == "all":
+            W, H, rows, columns = comm.broadcast((W, H, rows, columns))
+        if spread or gather == "all":
+            about, shared = comm.broadcast((about, {} if gather == "auto" else parts))
+            parts = shared or parts
+
+    squared_error = solution.squared_error / solution.squared_norm if solution.squared_norm else 0.0
+    return Result(
+        factors=(W, H),
+        shape=(m, n),
+        rows=rows,
+        columns=columns,
+        weights=solution.weights[order] * problem.unit,
+        relative_error=math.sqrt(max(squared_error, 0.0)),
+        norm=math.sqrt(solution.squared_norm) * problem.unit,
+        figures=solution.figures,
+        parts=parts,
+        converged=solution.converged,
+        history=solution.history,
+        options=job.options.recorded() | {"dtype": problem.dtype.name, "fixed_components": fixed},
+        ranks=comm.size,
+        notes=problem.notes + (_notes(job, solution) if facts["method"] != "transform" else []),
+        row_names=about.row_names and about.row_names[rows.start : rows.stop],
+        column_names=about.column_names and about.column_names[columns.start : columns.stop],
+        feature_names=problem.feature_names if gather == "root" else comm.broadcast(problem.feature_names),
+        image_shape=about.image_shape,
+        versions=loaded_versions(),
+        description=about.description,
+        nnz=problem.stored if problem.is_sparse else None,
+        run_id=comm.broadcast(uuid.uuid4().hex),
+        **facts,
+    )
+
+
+def _stays_spread(job: Job, solution: Solution) -> bool:
+    """Large dense factors do, unless there are labels to score all of W by."""
+    problem = job.problem
+    is_large = sum(problem.shape) * job.options.k * problem.dtype.itemsize >= _SMALL_BYTES
+    return is_large and isinstance(solution.W, np.ndarray) and problem.about.labels is None
+
+
+def record_timings(result: Result, comm: Communicator, ledger: Ledger) -> None:
+    """Put every rank's ledger, as it stands, into the result. Communicates."""
+    ledger.switch(ledger.phase)
+    seconds, sent = zip(*comm.allgather((dict(ledger.seconds), dict(ledger.bytes_sent))), strict=True)
+    result.timings, result.bytes_sent = _spreads(seconds), _spreads(sent)
+
+
+def _spreads(by_rank: tuple[dict[str, float], ...]) -> dict[str, Spread]:
+    names = dict.fromkeys(name for figures in by_rank for name in figures)
+    columns = {name: [float(figures.get(name, 0)) for figures in by_rank] for name in names}
+    return {
+        name: Spread(min(values), sum(values) / len(values), max(values)) for name, values in columns.items()
+    }
+
+
+def _arranged(factor: DenseOrSparse, order: Array, unit: Any) -> DenseOrSparse:
+    if isinstance(factor, np.ndarray):
+        factor = factor.take(order, axis=1)
+    else:
+        place = np.argsort(order).astype(factor.indices.dtype)
+        factor = csr_array((factor.data.copy(), place[factor.indices], factor.indptr.copy()), factor.shape)
+        factor.sort_indices()
+    return scale_columns(factor, np.ones(len(order)) * unit) if np.any(unit != 1) else factor
+
+
+def _deliver(comm: Communicator, factor: DenseOrSparse, held: Array, bounds: Array) -> DenseOrSparse:
+    if comm.size == 1 and isinstance(factor, np.ndarray):
+        return factor
+    return rows_to_ranges(comm, factor, held, bounds)
+
+
+def _notes(job: Job, solution: Solution) -> list[str]:
+    k, empty = len(solution.weights), np.count_nonzero(solution.weights == 0)
+    if not empty:
+        return []
+    if not solution.squared_norm:
+        return ["the matrix is all zeros, and so are the factors"]
+    if not job.settings.penalties:
+        return [f"{empty} of the {k} components stayed empty"]
+    return [f"the penalties emptied {'all' if empty == k else empty} of the {k} components"]

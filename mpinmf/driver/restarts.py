@@ -1,0 +1,117 @@
+"""The best of several starts, and how well the others agree with it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from mpinmf.arrays import Array, DenseOrSparse, as_dense, column_squares, scale_columns, transposed
+from mpinmf.data.problem import as_dataset
+from mpinmf.driver.fit import Call, fit_once
+from mpinmf.errors import InputError
+from mpinmf.options import READING_OPTIONS, Options
+from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.task_groups import SMALL_BYTES, TaskGroups
+from mpinmf.result import Result
+
+
+def fit_best(comm: Communicator, call: Call) -> Result:
+    """Communicates. Each start is a whole run, so a time limit or a callback ends only that start."""
+    if call.gather == "none" and comm.size > 1:
+        raise InputError('--restarts compares whole factors, so it cannot go with gather="none".')
+    if call.options.checkpoint is not None:
+        raise InputError("--checkpoint saves one run, so it cannot go with --restarts.")
+    recorded = call.options.recorded()
+    call = read_once(comm, call)
+    groups, call = side_by_side(comm, call, call.options.restarts)
+    best: Any = None
+    shapes, errors = {}, {}
+
+    def work(start: int) -> Result:
+        return fit_once(
+            groups.own, call._replace(options=options_for_start(call.options, start), gather="root")
+        )
+
+    for finished in groups.run(range(call.options.restarts), work):
+        for start, result in finished:
+            shapes[start], errors[start] = components_of(result), result.relative_error
+            # Starts that reach one minimum differ by rounding, which must not decide between them.
+            if best is None or objective_of(result) < objective_of(best[1]) - 1e-12:
+                best = start, result
+    if comm.is_root:
+        start, result = best
+        agreement = stability(shapes.pop(start), list(shapes.values()))
+        best = replace(
+            result,
+            ranks=comm.size,
+            options=recorded | {name: result.options[name] for name in ("dtype", "fixed_components")},
+            parts=result.parts | {"stability": agreement, "restart_errors": np.array(list(errors.values()))},
+            figures=result.figures | {"mean_stability": agreement.mean(), "least_stability": agreement.min()},
+        )
+    if call.gather == "all":
+        return comm.broadcast(best)
+    stub = comm.broadcast(best and _without_factors(best))
+    return best or stub
+
+
+def read_once(comm: Communicator, call: Call) -> Call:
+    """The same call, with its files read. Communicates."""
+    data = call.data
+    with comm.agreeing():
+        if (
+            data is not None
+            and (comm.is_root or call.distributed)
+            and getattr(data, "shape", (1,))[:1] != (0,)
+        ):
+            data = as_dataset(data, **call.options.reading)
+        elif not call.distributed:
+            data = None
+    defaults = Options(k=1)
+    return call._replace(
+        data=data,
+        options=replace(call.options, **{name: getattr(defaults, name) for name in READING_OPTIONS}),
+    )
+
+
+def side_by_side(comm: Communicator, call: Call, tasks: int) -> tuple[TaskGroups, Call]:
+    """Groups for that many runs, one only for a large matrix, and this rank's group's call. Communicates."""
+    small = comm.is_root and not call.distributed and 12 * np.size(call.data.matrix) <= SMALL_BYTES
+    count = min(tasks, comm.size) if comm.broadcast(small and call.options.grid is None) else 1
+    groups = TaskGroups(comm, count)
+    data, options = groups.to_leaders((call.data, call.options)) or (None, call.options)
+    return groups, call._replace(data=data, options=options)
+
+
+def options_for_start(options: Options, start: int) -> Options:
+    """The first start is the usual one. The others are random, since NNDSVD hardly depends on its seed."""
+    return replace(options, restarts=1, seed=options.seed + start, init="random" if start else options.init)
+
+
+def objective_of(result: Result) -> float:
+    return float(result.history["objective"].min(initial=np.inf))
+
+
+def components_of(result: Result) -> DenseOrSparse:
+    """A unit column for each component: its row of H, or its column of W where H is no feature."""
+    W, H = result.factors
+    tall = W if result.options["model"] in ("tri", "kernel") else transposed(H)
+    tall = tall / (abs(tall).max() or 1)
+    norms = np.sqrt(column_squares(tall))
+    return scale_columns(tall, 1 / np.where(norms > 0, norms, 1))
+
+
+def stability(components: DenseOrSparse, others: list[DenseOrSparse]) -> Array:
+    """Each component's mean cosine with its partner in the others, paired one to one."""
+    total = np.zeros(components.shape[1])
+    for other in others:
+        cosines = as_dense(components.T @ other)
+        total += cosines[linear_sum_assignment(cosines, maximize=True)]
+    return total / len(others)
+
+
+def _without_factors(result: Result) -> Result:
+    W, H = result.factors
+    return replace(
+        result, factors=(W[:0], H[:, :0]), rows=range(0), columns=range(0), row_names=None, column_names=None
+    )

@@ -1,0 +1,78 @@
+"""MATLAB files, among them the SuiteSparse collection's."""
+
+import dataclasses
+import math
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from mpinmf.io.canonical import NUMERIC_KINDS, format_shape
+from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.formats.variables import from_variables
+from mpinmf.runtime.memory import require_memory
+
+_SUITESPARSE = "Problem.A"
+NUMERIC_CLASSES = {"double", "single", "logical", "sparse"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+def read_matlab(path: Path, request: Request) -> Contents:
+    """Read one variable, or one field of a struct, named as in `Problem.A`."""
+    from scipy.io import matlab
+
+    with path.open("rb") as file:
+        if matlab.matfile_version(file)[0] == 2:
+            from mpinmf.io.formats.matlab_hdf5 import read_matlab_hdf5
+
+            return read_matlab_hdf5(path, request)
+        listing = matlab.whosmat(file)
+        kinds = {name: kind for name, _, kind in listing}
+        shapes = {name: shape for name, shape, kind in listing if kind in NUMERIC_CLASSES}
+        structs = [name for name, shape, kind in listing if kind == "struct" and shape == (1, 1)]
+
+        # Only loading a struct shows its fields.
+        fields: dict[str, Any] = {}
+        if structs and not kinds.keys() - structs >= {request.variable, *request.vectors}:
+            loaded = matlab.loadmat(file, variable_names=structs, spmatrix=False)
+            fields = dict(field for name in structs for field in _fields(name, loaded[name]))
+            shapes |= {
+                name: array.shape for name, array in fields.items() if array.dtype.kind in NUMERIC_KINDS
+            }
+
+        def load(name: str) -> Any:
+            if name in fields:
+                return _plain(fields[name])
+            # A logical variable may be sparse too.
+            if name in shapes and kinds[name] not in ("sparse", "logical"):
+                require_memory(
+                    8 * math.prod(shapes[name]), f"the {format_shape(shapes[name])} variable {name}"
+                )
+            return _plain(matlab.loadmat(file, variable_names=[name], spmatrix=False)[name])
+
+        names = [name for name in [*kinds, *fields] if name not in structs]
+        return from_variables(shapes, names, load, with_default(request, shapes), "MATLAB, variable")
+
+
+def with_default(request: Request, names: Collection[str]) -> Request:
+    """A SuiteSparse problem may hold right-hand sides and coordinates too, but its matrix is A."""
+    is_problem = request.variable is None and _SUITESPARSE in names
+    return dataclasses.replace(request, variable=_SUITESPARSE) if is_problem else request
+
+
+def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
+        for field in value.dtype.names:
+            yield from _fields(f"{name}.{field}", value[field].item())
+    elif issparse(value) or isinstance(value, np.ndarray):
+        yield name, value
+
+
+def _plain(array: Any) -> Any:
+    """A cell array as its values, and the rows of a character array without their padding."""
+    if array.dtype.kind == "O":
+        return np.array([cell.item() if cell.size else "" for cell in array.flat]).reshape(array.shape)
+    return np.char.rstrip(array) if array.dtype.kind == "U" else array

@@ -1,0 +1,1 @@
+"""mpinmf's own files, and writing them safely."""

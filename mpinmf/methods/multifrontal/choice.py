@@ -1,0 +1,85 @@
+"""What `--method auto` and an unset `--height` decide. No choice depends on the rank count."""
+
+from mpinmf.arrays import Sparse
+from mpinmf.data.job import Job
+from mpinmf.methods.multifrontal import costs
+from mpinmf.methods.multifrontal.dense_lines import choose_dense_lines
+from mpinmf.methods.multifrontal.reach import reached_shares
+from mpinmf.options import MULTIFRONTAL_OPTIONS, Options, flag
+from mpinmf.parallel.comm import Communicator
+from mpinmf.runtime.timing import phase
+
+_FEWEST_COMPONENTS_PER_LEAF = 8
+# How sparse the factors of a mesh are: entries per row, and components that one overlaps.
+_BEST_CASE = (3, 15)
+# Without small separators, sparse factors only pay where at best they would be this much faster.
+_ADVANTAGE_WORTH_A_TRY = 40
+# Neighbourhoods in a 3D mesh grow by a factor of 3 in the third step; in a random graph, by far more.
+_MOST_GROWTH = 6
+# The shares of the rows that one step, and three, may reach.
+_MOST_ROWS, _MOST_ROWS_IN_THREE = 0.4, 0.25
+
+
+def choose_height(A: Sparse, k: int) -> int:
+    """The height that gets to the refinement soonest. Even a small k gets one level."""
+    highest = max(1, (k // _FEWEST_COMPONENTS_PER_LEAF).bit_length() - 1)
+    return min(
+        range(1, highest + 1), key=lambda height: costs.up_to_refinement(sum(A.shape), A.nnz, k, height)
+    )
+
+
+def choose_method(job: Job) -> tuple[str, str]:
+    """The method, and why if the choice was ours. Communicates."""
+    options = job.options
+    if options.method != "auto":
+        return options.method, ""
+    if options.model != "nmf" or options.has_own_loss:
+        return "global", "only plain NMF has another method"
+    for name in MULTIFRONTAL_OPTIONS:
+        if getattr(options, name) != getattr(Options, name):
+            return "multifrontal", f"{flag(name)} was given"
+    for applies, reason in (
+        (not job.problem.is_sparse, "the matrix is dense"),
+        (options.grid is not None, "--grid was given"),
+        (options.fixed_h is not None, "--fixed-h was given"),
+        (
+            options.solver != "hals",
+            f"only hals can keep the factors sparse, and the solver is {options.solver}",
+        ),
+        (job.comm.broadcast(job.has_dense_start), "the given start is dense"),
+    ):
+        if applies:
+            return "global", reason
+    with phase("choose", whole=True):
+        return _by_structure(job)
+
+
+def _by_structure(job: Job) -> tuple[str, str]:
+    comm, problem, k = job.comm, job.problem, job.options.k
+    (m, n), nonzeros = problem.shape, problem.stored
+    dense = costs.dense_iteration(m + n, nonzeros, k)
+    sparse = 8 * costs.LOOP_SECONDS + costs.sparse_update(m + n, 2 * nonzeros, *_BEST_CASE)
+    if dense < 1.3 * sparse or not nonzeros:
+        return "global", f"at k = {k}, dense factors cost no more than sparse ones could"
+    if problem.bounds[1] < m:
+        return _by_reach(job, comm, dense / sparse)
+    return comm.broadcast(comm.on_root(lambda: _by_reach(job, Communicator(), dense / sparse)))
+
+
+def _by_reach(job: Job, holders: Communicator, advantage: float) -> tuple[str, str]:
+    local, k = job.problem.local, job.options.k
+    if (lines := choose_dense_lines(job, holders)).size:
+        local = lines.taken_from(local, job.problem.bounds[holders.rank])
+        if not holders.any(local.nnz > 0):
+            return "multifrontal", "a few dense rows and columns hold all of the non-zeros"
+    shares = reached_shares(holders, local)
+    first = next(shares)
+    if first > _MOST_ROWS:
+        return "global", f"a row shares columns with {first:.0%} of the others, so the factors would fill in"
+    second, third = next(shares), next(shares)
+    evidence = f"three steps from a row reach {third:.1%} of the others"
+    if third <= min(_MOST_ROWS_IN_THREE, _MOST_GROWTH * second):
+        return "multifrontal", f"{evidence}, so separators are small and the factors stay sparse"
+    if advantage > _ADVANTAGE_WORTH_A_TRY:
+        return "multifrontal", f"at k = {k}, even factors with many non-zeros are cheaper than dense ones"
+    return "global", f"{evidence}, so there are no small separators"

@@ -1,0 +1,1 @@
+"""The process and its machine: memory, launchers, signals, timing and versions."""
