@@ -33,13 +33,13 @@ def test_a_signal_saves_and_ends_the_command_with_status_75(ranks, number):
 def test_a_rank_that_is_killed_while_saving_ends_the_job_and_loses_nothing():
     program = (
         "import os, sys; from mpi4py import MPI; from mpinmf.cli.main import main\n"
-        "from mpinmf.checkpoint import keeper\n"
-        "def records(state, shared, whole=keeper.records_of, saves=[]):\n"
+        "from mpinmf.checkpoint import checkpointer\n"
+        "def records(state, shared, whole=checkpointer.records_of, saves=[]):\n"
         "    saves.append(1)\n"
         "    for record in whole(state, shared):\n"
         "        yield record\n"
         "        if MPI.COMM_WORLD.rank == 1 and len(saves) == 3: os.kill(os.getpid(), 9)\n"
-        "keeper.records_of = records\n"
+        "checkpointer.records_of = records\n"
         "sys.exit(main())"
     )
     with launch(2, f"{COMMAND} --checkpoint-every 0", ("-c", program)) as process:

@@ -56,8 +56,8 @@ def with_fault(rank_is, fault):
     """The command line, with a `fault` in the iterations of some ranks."""
     return "-c", (
         "import sys; from mpi4py import MPI; from mpinmf.cli.main import main\n"
-        "from mpinmf.solvers.monitor import Watch\n"
-        f"if MPI.COMM_WORLD.rank {rank_is}: Watch.report = lambda *_: {fault}\n"
+        "from mpinmf.solvers.monitor import Monitor\n"
+        f"if MPI.COMM_WORLD.rank {rank_is}: Monitor.report = lambda *_: {fault}\n"
         "sys.exit(main())"
     )
 

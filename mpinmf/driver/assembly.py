@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, scale_columns, transposed
 from mpinmf.data.job import Job
+from mpinmf.linalg.ranking import descending
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds, rows_to_ranges
 from mpinmf.result import Result
 from mpinmf.runtime.timing import Ledger, Spread, phase
 from mpinmf.runtime.versions import loaded_versions
-from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
 
 GATHERS = ("all", "root", "none", "auto")

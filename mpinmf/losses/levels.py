@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.linalg.matrix import Matrix, local_matrix
 from mpinmf.losses.observed import Observed
-from mpinmf.solvers.matrix import Matrix, local_matrix
 
 _ROUNDS = 2
 

@@ -14,11 +14,11 @@ from mpinmf.kernels.kl import kl_update
 from mpinmf.kernels.moments import gram
 from mpinmf.kernels.row_tile import Steps, Terms
 from mpinmf.kernels.weighted import weighted_update
+from mpinmf.linalg.matrix import local_matrix
 from mpinmf.losses.levels import Levels
 from mpinmf.losses.observed import Observed
 from mpinmf.losses.prior import Prior
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.matrix import local_matrix
 from mpinmf.solvers.penalties import Moments
 
 # The prior cancels no more than this share of what holds an entry of a factor down.

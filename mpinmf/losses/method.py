@@ -10,6 +10,8 @@ from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.elementwise import fill_uniform
 from mpinmf.kernels.row_tile import Steps, Terms
+from mpinmf.linalg.matrix import Matrix
+from mpinmf.linalg.ranking import descending
 from mpinmf.losses.factors import LossFactors, penalty_terms
 from mpinmf.losses.levels import Filled, fit_levels, levels_given
 from mpinmf.losses.loss import LOSSES, Loss, Partner, Summary
@@ -21,9 +23,7 @@ from mpinmf.result import Result
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import vanishing
 from mpinmf.solvers.loop import HISTORY, iterate
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.penalties import Moments, Penalties, Shift
-from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
 from mpinmf.solvers.start import stream_key
 

@@ -12,8 +12,8 @@ from mpinmf.data.job import Job
 from mpinmf.data.missing import Weights
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.kernels.weighted import sampled_product
+from mpinmf.linalg.matrix import Matrix, local_matrix
 from mpinmf.parallel.stripes import Stripes
-from mpinmf.solvers.matrix import Matrix, local_matrix
 
 # A row's doubt, in observations, fades from the first figure to the second as it reaches so many
 # observations per component. The second only keeps a component finite where no observation bounds it.

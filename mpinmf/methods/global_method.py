@@ -8,12 +8,12 @@ from mpinmf.arrays import Array, Pair, as_dense
 from mpinmf.data.job import Job
 from mpinmf.errors import InputError
 from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.grid import distribute
 from mpinmf.parallel.layout import choose_grid
 from mpinmf.parallel.rows import scatter_rows
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.solve import Solution, solve
 from mpinmf.solvers.start import STARTS, stream_key
 

@@ -14,6 +14,7 @@ from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.kernels.moments import gram, inner
 from mpinmf.kernels.residual import precise_squared_error
 from mpinmf.kernels.sparse_hals import SparseFactor, update_sparse
+from mpinmf.linalg.matrix import CANCELLATION_LIMIT, local_matrix
 from mpinmf.methods.multifrontal.sparse_factors import sweep_terms
 from mpinmf.models.rules import best_rows, has_orthogonal_w
 from mpinmf.options import MODEL_OPTIONS
@@ -21,7 +22,6 @@ from mpinmf.parallel.rows import even_bounds, rows_to_ranges
 from mpinmf.result import Result
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import HISTORY
-from mpinmf.solvers.matrix import CANCELLATION_LIMIT, local_matrix
 from mpinmf.solvers.penalties import Moments, Penalties, Shift
 from mpinmf.solvers.solve import Solution
 

@@ -10,13 +10,13 @@ from mpinmf.arrays import Array, column_squares
 from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.moments import gram
+from mpinmf.linalg.matrix import Matrix
+from mpinmf.linalg.ranking import descending
 from mpinmf.models.rules import best_rows
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import NOISE, Alternation, Side, vanishing
 from mpinmf.solvers.loop import HISTORY, Fit, Run, iterate
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.penalties import Moments, Penalties
-from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.rule import Rule, rule_named
 from mpinmf.solvers.solve import Solution
 

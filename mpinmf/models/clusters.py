@@ -8,11 +8,11 @@ from mpinmf.arrays import Array, row_squares
 from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.elementwise import fill_uniform
+from mpinmf.linalg.matrix import Matrix
+from mpinmf.linalg.svd import leading_singular, orthonormal
 from mpinmf.models.base import norms_of, over, scaled
 from mpinmf.models.rules import first_largest
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.start import stream_key
-from mpinmf.solvers.svd import leading_singular, orthonormal
 
 _OVERSAMPLING = 10
 _SVD_ROUNDS = 3

@@ -11,13 +11,13 @@ import numpy as np
 from mpinmf.arrays import Array, transposed
 from mpinmf.data.job import Job
 from mpinmf.kernels.simplex import sum_above
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.methods.global_method import spread
 from mpinmf.models.base import Model, exact_w, moments, norms_of, over, scaled, standard_form, worst_rows
 from mpinmf.models.clusters import singular_clusters, uniform
 from mpinmf.parallel.rows import rows_to_root
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import Fit
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.solve import Solution
 
 _POWER_STEPS = 8

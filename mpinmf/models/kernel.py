@@ -14,6 +14,7 @@ from mpinmf.data.job import Job
 from mpinmf.data.problem import unit_for
 from mpinmf.errors import InputError
 from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.linalg.ranking import descending
 from mpinmf.models.base import norms_of, over, scaled, solution_of
 from mpinmf.models.clusters import graph_clusters, singular_clusters
 from mpinmf.models.convex import Convex
@@ -35,7 +36,6 @@ from mpinmf.result import Result
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import HISTORY, Fit
 from mpinmf.solvers.penalties import Penalties
-from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
 
 _NOT_A_KERNEL = (

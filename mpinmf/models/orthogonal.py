@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from mpinmf.data.job import Job
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.methods.global_method import spread
 from mpinmf.models.base import Model, exact_w, orthogonality_error, reseed, standard_form
 from mpinmf.models.clusters import singular_clusters
 from mpinmf.models.rules import Single
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import Fit
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.solve import Solution
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from mpinmf.arrays import Array
 from mpinmf.data.job import Job
 from mpinmf.kernels.moments import add_moments
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.methods.global_method import spread
 from mpinmf.models.base import Model, exact_w, reseed, standard_form
 from mpinmf.models.clusters import singular_clusters
@@ -12,7 +13,6 @@ from mpinmf.models.rules import Signed
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import Side
 from mpinmf.solvers.loop import Fit
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.solve import Solution
 
 

@@ -9,11 +9,11 @@ from scipy.sparse import csr_array, diags_array, issparse
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.data.job import Job
 from mpinmf.errors import InputError
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.methods.global_method import spread
 from mpinmf.models.base import over
 from mpinmf.parallel.rows import move_rows
 from mpinmf.parallel.square import SymmetricMatrix
-from mpinmf.solvers.matrix import Matrix
 
 _BLOCK_ENTRIES = 1 << 20
 # Similarities are often computed in float32 or written with few digits.

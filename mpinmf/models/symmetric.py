@@ -7,14 +7,14 @@ import numpy as np
 from mpinmf.data.job import Job
 from mpinmf.errors import InputError
 from mpinmf.kernels.elementwise import copy
+from mpinmf.linalg.matrix import Matrix
+from mpinmf.linalg.ranking import descending
 from mpinmf.models.base import Model, moments, norms_of, over, scaled, solution_of, worst_rows
 from mpinmf.models.clusters import graph_clusters, mean_degrees
 from mpinmf.models.neighbors import averaging, use_neighbor_graph
 from mpinmf.models.similarity import check_similarity, least_entry, scale_for_cuts, spread_square
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import Fit
-from mpinmf.solvers.matrix import Matrix
-from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
 from mpinmf.solvers.state import State, slots
 

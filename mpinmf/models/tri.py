@@ -11,6 +11,8 @@ import numpy as np
 from mpinmf.arrays import Array
 from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.linalg.matrix import Matrix
+from mpinmf.linalg.ranking import descending
 from mpinmf.methods.global_method import spread
 from mpinmf.models.base import (
     Model,
@@ -28,8 +30,6 @@ from mpinmf.models.rules import Single
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import Side
 from mpinmf.solvers.loop import Fit
-from mpinmf.solvers.matrix import Matrix
-from mpinmf.solvers.ranking import descending
 from mpinmf.solvers.solve import Solution
 
 

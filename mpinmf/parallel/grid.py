@@ -6,11 +6,11 @@ import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.kernels.buffers import aligned_empty
+from mpinmf.linalg.matrix import Matrix, local_matrix
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.layout import Layout, Partition
 from mpinmf.parallel.rows import count_indices, move_rows
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.matrix import Matrix, local_matrix
 
 
 class AxisCommunicator:

@@ -4,9 +4,9 @@ import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.buffers import aligned_empty
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.parallel.comm import Communicator
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.matrix import Matrix
 
 
 class SymmetricMatrix(Matrix):

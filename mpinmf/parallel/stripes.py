@@ -3,12 +3,12 @@
 import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.linalg.matrix import Matrix, local_matrix
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.grid import AxisCommunicator, GridMatrix
 from mpinmf.parallel.layout import Partition
 from mpinmf.parallel.rows import count_indices, move_rows
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.matrix import Matrix, local_matrix
 
 
 class Stripes:

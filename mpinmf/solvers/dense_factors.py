@@ -9,9 +9,9 @@ from mpinmf.arrays import Array
 from mpinmf.kernels.buffers import aligned_copy, aligned_empty
 from mpinmf.kernels.elementwise import copy, extrapolate
 from mpinmf.kernels.moments import add_moments
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import Fit, Iterate
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.penalties import Moments, Penalties
 from mpinmf.solvers.reinitialise import move_components
 from mpinmf.solvers.rule import Rule

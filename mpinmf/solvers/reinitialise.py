@@ -12,8 +12,8 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Pair, Sparse, as_dense, column_squares, scale_columns
+from mpinmf.linalg.ranking import descending
 from mpinmf.solvers.penalties import Moments, Penalties
-from mpinmf.solvers.ranking import descending
 
 _COMPONENTS_PER_TRIAL = 4
 # Trials that overlap by more than this cosine are after the same part of the residual.

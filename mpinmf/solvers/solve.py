@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse, column_squares
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.dense_factors import DenseFactors, vanishing
 from mpinmf.solvers.loop import HISTORY, iterate
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.monitor import Monitor
 from mpinmf.solvers.penalties import Penalties
 from mpinmf.solvers.rule import rule_named

@@ -7,8 +7,8 @@ import numpy as np
 from mpinmf.arrays import Array, column_squares
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.elementwise import fill_uniform
-from mpinmf.solvers.matrix import Matrix
-from mpinmf.solvers.svd import leading_singular
+from mpinmf.linalg.matrix import Matrix
+from mpinmf.linalg.svd import leading_singular
 
 _OVERSAMPLING = 10
 _SVD_ROUNDS = 3

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import Inputs, fastest, header, row
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.hals import hals_sweeps
-from mpinmf.solvers.matrix import SparseMatrix
+from mpinmf.linalg.matrix import SparseMatrix
 
 
 def run(inputs: Inputs, cap: float) -> None:

@@ -14,7 +14,7 @@ from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.dense_product import dense_product
 from mpinmf.kernels.hals import hals_sweeps
 from mpinmf.kernels.moments import gram
-from mpinmf.solvers.matrix import SparseMatrix
+from mpinmf.linalg.matrix import SparseMatrix
 
 _ROWS = 20_000
 

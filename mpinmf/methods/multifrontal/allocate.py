@@ -6,7 +6,7 @@ import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.dissection.tree import Tree
-from mpinmf.solvers.ranking import descending
+from mpinmf.linalg.ranking import descending
 
 # The last singular values of a sketch come out too low, so it is this much wider than what is used of it.
 _MARGIN = 1.4

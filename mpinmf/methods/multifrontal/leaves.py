@@ -9,6 +9,7 @@ from mpinmf.arrays import Array, Pair, Sparse
 from mpinmf.data.job import Job
 from mpinmf.dissection.tree import Tree
 from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.methods.multifrontal.allocate import energy_shares, equal_shares
 from mpinmf.methods.multifrontal.costs import LOOP_SECONDS, dense_iteration
 from mpinmf.methods.multifrontal.fronts import HeldFronts
@@ -19,7 +20,6 @@ from mpinmf.parallel.grid import distribute
 from mpinmf.parallel.layout import choose_grid
 from mpinmf.parallel.schedule import schedule
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.matrix import Matrix
 from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.solve import Solution, solve
 from mpinmf.solvers.start import STARTS, stream_key

@@ -18,6 +18,7 @@ from mpinmf.arrays import (
 from mpinmf.data.job import Job
 from mpinmf.dissection.tree import Tree
 from mpinmf.kernels.residual import precise_squared_error
+from mpinmf.linalg.matrix import CANCELLATION_LIMIT
 from mpinmf.methods.global_method import dense_factors_fit, solve_globally
 from mpinmf.methods.multifrontal.costs import dense_iteration
 from mpinmf.methods.multifrontal.sparse_factors import SparseFactors
@@ -25,7 +26,6 @@ from mpinmf.parallel.rows import rows_to_root, scatter_rows
 from mpinmf.parallel.split import SplitMatrix, split_rows
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import HISTORY, Run, iterate, joined_histories
-from mpinmf.solvers.matrix import CANCELLATION_LIMIT
 from mpinmf.solvers.settings import Moves, Settings
 from mpinmf.solvers.solve import Solution
 from mpinmf.solvers.state import Values

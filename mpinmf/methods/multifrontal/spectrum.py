@@ -14,7 +14,7 @@ from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.elementwise import fill_uniform
 from mpinmf.kernels.jit import kernel
 from mpinmf.kernels.moments import gram
-from mpinmf.solvers.matrix import Matrix, SparseMatrix
+from mpinmf.linalg.matrix import Matrix, SparseMatrix
 from mpinmf.solvers.start import random_start, stream_key
 
 _OVERSAMPLING = 6

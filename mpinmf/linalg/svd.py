@@ -7,7 +7,7 @@ from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.dense_product import dense_product
 from mpinmf.kernels.elementwise import fill_uniform
 from mpinmf.kernels.moments import gram
-from mpinmf.solvers.matrix import Matrix
+from mpinmf.linalg.matrix import Matrix
 
 _TILT = 0.02
 _RUN_ENTRIES = 1 << 17
