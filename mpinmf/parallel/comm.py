@@ -4,13 +4,37 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from mpinmf.arrays import Array
+import numpy as np
+
+from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.kernels.csr import Csr
 
 T = TypeVar("T")
+Rows = TypeVar("Rows", Array, Sparse, Csr, DenseOrSparse)
+"""What travels as buffers: an array along its first axis, or the rows of a CSR matrix."""
+
+
+class Neighborhood:
+    """A fixed pattern in which each rank sends rows to a few others, planned once and used often."""
+
+    def __init__(self, sent: Array, received: Array) -> None:
+        self.sent, self.received = sent, received
+        """(ranks,): the rows that go to each rank, and that come from it."""
+
+    def alltoallv(self, rows: Rows, *, reverse: bool = False) -> Rows:
+        """`Communicator.alltoallv`, or with `reverse` the way back. Communicates, with neighbours only.
+
+        All ranks must give the same dtype, even those that send nothing.
+        """
+        return rows
 
 
 class Communicator:
-    """Every method communicates, so all ranks call it together. Rank 0 is the root."""
+    """Every method communicates, so all ranks call it together. Rank 0 is the root.
+
+    The methods that take `Rows` move buffers of any size, and may return what they were given. Ranks give
+    rows of one kind and width. The others pickle, and are for small or irregular objects.
+    """
 
     rank = 0
     size = 1
@@ -41,6 +65,28 @@ class Communicator:
     def neighbor_exchange(self, buffers: dict[int, T], sources: list[int]) -> list[T]:
         """Send each buffer to its rank, and receive one from each source. Only those ranks take part."""
         return []
+
+    def alltoallv(self, rows: Rows, counts: Array) -> tuple[Rows, Array]:
+        """Send the first counts[0] rows to rank 0, the next counts[1] to rank 1, and so on.
+
+        Returns the rows that arrive, in the order of their senders, and how many came from each.
+        """
+        return rows, np.asarray(counts)
+
+    def gatherv(self, rows: Rows) -> Rows:
+        """The ranks' rows one after another on the root, and no rows elsewhere."""
+        return rows
+
+    def allgatherv(self, rows: Rows) -> Rows:
+        return rows
+
+    def scatterv(self, rows: Any, counts: Array | None) -> Any:
+        """`alltoallv` in which only the root has `Rows` to send. The others pass None twice."""
+        return rows
+
+    def neighborhood(self, counts: Array) -> Neighborhood:
+        """Plan exchanges in which counts[r] rows go to rank r."""
+        return Neighborhood(np.asarray(counts), np.asarray(counts))
 
     def allreduce(self, array: Array, name: str = "") -> Array:
         """The sum of a small array over the ranks, booked under `name`."""

@@ -1,4 +1,4 @@
-"""Where one rank's time goes, and how many bytes it sends."""
+"""Where one rank's time goes, and what it sends."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,11 +17,16 @@ class Spread(NamedTuple):
 
 
 class Ledger:
-    """Seconds and bytes by phase. Time in a nested phase counts for that phase alone."""
+    """Seconds and traffic by phase. Time in a nested phase counts for that phase alone."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
+        self.waiting: dict[str, float] = defaultdict(float)
+        """The part of `seconds` that passed until the other ranks were ready."""
+        self.transfer: dict[str, float] = defaultdict(float)
+        """The part of `seconds` in which data then moved."""
         self.bytes_sent: dict[str, float] = defaultdict(float)
+        self.messages: dict[str, float] = defaultdict(float)
         self.phase = "other"
         self.undivided = False
         self._since = perf_counter()
@@ -47,6 +52,17 @@ def keep_ledger() -> Iterator[Ledger]:
         yield ledger
     finally:
         _ledger.reset(token)
+
+
+def record_communication(began: float, met: float, bytes_sent: float = 0, messages: float = 0) -> None:
+    """Book on the present phase a wait from `began` to `met`, by `perf_counter`, and a transfer until now."""
+    ledger = _ledger.get()
+    name = ledger.phase
+    ledger.waiting[name] += met - began
+    ledger.transfer[name] += perf_counter() - met
+    if messages:
+        ledger.bytes_sent[name] += bytes_sent
+        ledger.messages[name] += messages
 
 
 class phase:  # noqa: N801 - used like a function, and a class is cheaper than a generator
