@@ -22,13 +22,17 @@ dependencies:
   - scipy>=1.15
   - threadpoolctl
   - tqdm
-  # Optional: .h5ad files, plots and Parquet.
+  # Optional: plots, and the formats that have a library of their own.
   - anndata
+  - hdf5plugin
   - matplotlib-base
   - pyarrow
+  - python-calamine
+  - spectral
   # Tests, checks and benchmarks.
   - hypothesis
   - mypy=1.20
+  - openpyxl
   - pip
   - pytest
   - pytest-mpi
