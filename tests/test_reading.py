@@ -15,7 +15,7 @@ from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from mpinmf.errors import InputError
-from mpinmf.io.formats.line_check import count_plain_lines
+from mpinmf.io.formats.matrix_market.line_check import count_plain_lines
 from mpinmf.io.reading import read
 
 A = np.array([[1.5, 0, -2], [0, 0, 4], [5, 6, 0], [0, 7, 8]])

@@ -11,7 +11,7 @@ import numpy as np
 from mpinmf.arrays import Array, as_dense
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Dataset
-from mpinmf.io.formats.cells import is_counter, is_heading, is_plain_whole, is_whole
+from mpinmf.io.formats.tables.cells import is_counter, is_heading, is_plain_whole, is_whole
 from mpinmf.io.formats.text import open_text
 
 

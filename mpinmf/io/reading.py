@@ -124,7 +124,7 @@ def _from_name(text: str, format_name: str | None, request: Request) -> Contents
 
 def _from_file(path: Path, file_format: Format, request: Request) -> Contents:
     _check_request(request, file_format.takes, f"the {file_format.title} format")
-    module, function = file_format.reader.split(".")
+    module, function = file_format.reader.rsplit(".", 1)
     reader = getattr(import_module(f"mpinmf.io.formats.{module}"), function)
     with expecting_damage(f"a {file_format.title} file"):
         contents = reader(path, request)

@@ -7,8 +7,8 @@ from scipy.sparse import coo_array
 from mpinmf.errors import InputError
 from mpinmf.io.canonical import check_shape
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.delimited import read_body
-from mpinmf.io.formats.sample import Sample, take_sample
+from mpinmf.io.formats.tables.body import read_body
+from mpinmf.io.formats.tables.sample import Sample, take_sample
 
 
 def is_docword(sample: Sample) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.cells import MISSING, is_text
-from mpinmf.io.formats.columns import Columns, find_roles, names_from, places_of
-from mpinmf.io.formats.margins import without_totals
+from mpinmf.io.formats.tables.cells import MISSING, is_text
+from mpinmf.io.formats.tables.columns import Columns, find_roles, names_from, places_of
+from mpinmf.io.formats.tables.margins import without_totals
 from mpinmf.io.naming import as_names
 from mpinmf.runtime.optional import require
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.delimited import read_body
-from mpinmf.io.formats.sample import Sample, take_sample
+from mpinmf.io.formats.tables.body import read_body
+from mpinmf.io.formats.tables.sample import Sample, take_sample
 
 _N_SIZES = {"#1.2": 2, "#1.3": 4}
 

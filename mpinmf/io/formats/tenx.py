@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from mpinmf.errors import InputError
 from mpinmf.io.canonical import canonical_csr, format_shape
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.matrix_market import read_matrix_market
+from mpinmf.io.formats.matrix_market.reader import read_matrix_market
 from mpinmf.io.formats.registry import plain_name
 from mpinmf.io.formats.text import open_text
 from mpinmf.io.formats.variables import choose_variable

@@ -5,7 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from mpinmf.io.formats.cells import MISSING, as_ids, could_name, is_counter, is_identifier, is_text, is_whole
+from mpinmf.io.formats.tables.cells import (
+    MISSING,
+    as_ids,
+    could_name,
+    is_counter,
+    is_identifier,
+    is_text,
+    is_whole,
+)
 
 _CODE = re.compile(
     r"(?:zip|post|postal)[ _.]?code|zip5|zcta5?|(?:(?:county|tract)[ _.]?)?fips(?:[ _.]?code)?|"

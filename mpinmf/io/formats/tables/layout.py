@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from mpinmf.errors import InputError
-from mpinmf.io.formats.cells import (
+from mpinmf.io.formats.tables.cells import (
     MISSING,
     are_units,
     are_years,
@@ -17,7 +17,7 @@ from mpinmf.io.formats.cells import (
     is_text,
     is_whole,
 )
-from mpinmf.io.formats.sample import Row, Sample, usual_length
+from mpinmf.io.formats.tables.sample import Row, Sample, usual_length
 
 # About as many cells are looked at to tell the columns of numbers.
 _CELLS = 200

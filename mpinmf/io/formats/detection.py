@@ -4,13 +4,19 @@ from pathlib import Path
 
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.cells import could_name, is_text, is_whole
 from mpinmf.io.formats.docword import is_docword, read_docword
 from mpinmf.io.formats.gct import from_gct, is_gct
-from mpinmf.io.formats.matrix_market import read_matrix_market
-from mpinmf.io.formats.sample import Sample, take_sample
-from mpinmf.io.formats.table import from_table
-from mpinmf.io.formats.triplets import entry_rows, from_entries, has_header, is_value_heading, known_heading
+from mpinmf.io.formats.matrix_market.reader import read_matrix_market
+from mpinmf.io.formats.tables.cells import could_name, is_text, is_whole
+from mpinmf.io.formats.tables.entries import (
+    entry_rows,
+    from_entries,
+    has_header,
+    is_value_heading,
+    known_heading,
+)
+from mpinmf.io.formats.tables.sample import Sample, take_sample
+from mpinmf.io.formats.tables.table import from_table
 
 # Two columns of whole numbers this long are no table worth factorizing.
 _MANY_PAIRS = 100

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.io.canonical import canonical_csr
-from mpinmf.io.formats.matrix_market import (
+from mpinmf.io.formats.matrix_market.lines import (
     Header,
     Span,
     both_triangles,

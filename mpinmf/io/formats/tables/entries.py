@@ -9,9 +9,9 @@ from scipy.sparse import coo_array
 
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.cells import as_ids, is_identifier, is_plain_whole, is_text
-from mpinmf.io.formats.delimited import read_body, skipped
-from mpinmf.io.formats.sample import Row, Sample, take_sample, usual_length
+from mpinmf.io.formats.tables.body import read_body, skipped
+from mpinmf.io.formats.tables.cells import as_ids, is_identifier, is_plain_whole, is_text
+from mpinmf.io.formats.tables.sample import Row, Sample, take_sample, usual_length
 from mpinmf.io.naming import as_names
 from mpinmf.runtime.optional import require
 

@@ -1,8 +1,7 @@
-"""MATLAB files, among them the SuiteSparse collection's."""
+"""MATLAB files up to version 7, through scipy."""
 
-import dataclasses
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,9 @@ from scipy.sparse import issparse
 
 from mpinmf.io.canonical import NUMERIC_KINDS, format_shape
 from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.formats.matlab.problem import NUMERIC_CLASSES, with_default
 from mpinmf.io.formats.variables import from_variables
 from mpinmf.runtime.memory import require_memory
-
-_SUITESPARSE = "Problem.A"
-NUMERIC_CLASSES = {"double", "single", "logical", "sparse"} | {
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
 
 
 def read_matlab(path: Path, request: Request) -> Contents:
@@ -26,7 +21,7 @@ def read_matlab(path: Path, request: Request) -> Contents:
 
     with path.open("rb") as file:
         if matlab.matfile_version(file)[0] == 2:
-            from mpinmf.io.formats.matlab_hdf5 import read_matlab_hdf5
+            from mpinmf.io.formats.matlab.version_7_3 import read_matlab_hdf5
 
             return read_matlab_hdf5(path, request)
         listing = matlab.whosmat(file)
@@ -55,12 +50,6 @@ def read_matlab(path: Path, request: Request) -> Contents:
 
         names = [name for name in [*kinds, *fields] if name not in structs]
         return from_variables(shapes, names, load, with_default(request, shapes), "MATLAB, variable")
-
-
-def with_default(request: Request, names: Collection[str]) -> Request:
-    """A SuiteSparse problem may hold right-hand sides and coordinates too, but its matrix is A."""
-    is_problem = request.variable is None and _SUITESPARSE in names
-    return dataclasses.replace(request, variable=_SUITESPARSE) if is_problem else request
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:

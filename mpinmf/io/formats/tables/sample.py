@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from mpinmf.errors import InputError
-from mpinmf.io.formats.cells import MISSING, is_number, is_text
+from mpinmf.io.formats.tables.cells import MISSING, is_number, is_text
 from mpinmf.io.formats.text import open_text
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}

@@ -10,7 +10,7 @@ from scipy.sparse import csc_array
 
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.hdf5_foreign import load_dataset, open_file, text_attribute
-from mpinmf.io.formats.matlab import NUMERIC_CLASSES, with_default
+from mpinmf.io.formats.matlab.problem import NUMERIC_CLASSES, with_default
 from mpinmf.io.formats.variables import from_variables
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.cells import (
+from mpinmf.io.formats.tables.body import read_body, skipped
+from mpinmf.io.formats.tables.cells import (
     MISSING,
     are_years,
     as_floats,
@@ -20,11 +21,10 @@ from mpinmf.io.formats.cells import (
     is_text,
     is_whole,
 )
-from mpinmf.io.formats.columns import Columns, find_roles, is_key, is_plural, names_from, places_of
-from mpinmf.io.formats.delimited import read_body, skipped
-from mpinmf.io.formats.margins import without_totals
-from mpinmf.io.formats.sample import Sample, take_sample
-from mpinmf.io.formats.table_layout import Layout, find_layout
+from mpinmf.io.formats.tables.columns import Columns, find_roles, is_key, is_plural, names_from, places_of
+from mpinmf.io.formats.tables.layout import Layout, find_layout
+from mpinmf.io.formats.tables.margins import without_totals
+from mpinmf.io.formats.tables.sample import Sample, take_sample
 
 _FOOTER = re.compile(r"[*#©]|(?:source|note)s?\b|.*: ", re.IGNORECASE)
 

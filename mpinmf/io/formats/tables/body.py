@@ -9,8 +9,8 @@ import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.errors import InputError
-from mpinmf.io.formats.cells import MISSING, is_number, proven_decimal, settle_decimal, to_number
-from mpinmf.io.formats.sample import SEPARATORS, Row, Sample, without_comments
+from mpinmf.io.formats.tables.cells import MISSING, is_number, proven_decimal, settle_decimal, to_number
+from mpinmf.io.formats.tables.sample import SEPARATORS, Row, Sample, without_comments
 from mpinmf.io.formats.text import open_text
 from mpinmf.runtime.optional import require
 

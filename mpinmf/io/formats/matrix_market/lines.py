@@ -1,4 +1,4 @@
-"""Matrix Market files, plain or compressed.
+"""The header and the lines of a Matrix Market file.
 
 scipy parses the numbers, but it stops at the first character that it does not expect and drops the rest of
 the line, so `1,5` would be 1. Every line is therefore checked against the format's grammar first.
@@ -10,21 +10,14 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from mpinmf.arrays import Array
 from mpinmf.errors import InputError
 from mpinmf.io.canonical import check_shape, format_shape
-from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.line_check import count_plain_lines
-from mpinmf.io.formats.registry import COMPRESSIONS
-from mpinmf.io.formats.text import open_bytes
-from mpinmf.io.unread import is_large
-from mpinmf.runtime.memory import require_memory
+from mpinmf.io.formats.matrix_market.line_check import count_plain_lines
 
 _BLOCK = 2**19
 _BANNER = re.compile(
@@ -62,32 +55,6 @@ class Span(NamedTuple):
     is_last: bool = True
 
 
-def read_matrix_market(path: Path, request: Request) -> Contents:
-    """Read the coordinate layout as a sparse matrix and the array layout as a dense one, in float64."""
-    with open_bytes(path) as file:
-        header = _read_header(file)
-        description = f"Matrix Market, {header.layout} {header.field} {header.symmetry}"
-        is_plain, size = path.suffix.lower() not in COMPRESSIONS, path.stat().st_size
-        if is_plain and header.n_entries > size:
-            raise _truncated(header, "far fewer")
-        if request.in_parts and is_plain and is_large(size):
-            from mpinmf.io.formats.matrix_market_parts import UnreadLines
-
-            return Contents(
-                UnreadLines(sides=header.shape, path=path, header=header, body=file.tell()), description
-            )
-        require_memory(16 * header.n_entries, f"reading {header.n_entries:,} entries")
-        stored = parse_span(file, header, Span(header.n_entries))
-
-    if header.layout == "coordinate":
-        values, matrix = stored.data, _expand_coordinate(stored, header)
-    else:
-        values = stored.ravel()
-        matrix = _expand_array(values, header)
-    refuse_fractions(values, header)
-    return Contents(matrix, description)
-
-
 def refuse_fractions(values: Array, header: Header) -> None:
     for start in range(0, values.size if "integer" in header.field else 0, _BLOCK):
         block = values[start : start + _BLOCK]
@@ -97,7 +64,7 @@ def refuse_fractions(values: Array, header: Header) -> None:
             )
 
 
-def _read_header(file: IO[bytes]) -> Header:
+def read_header(file: IO[bytes]) -> Header:
     first = file.readline(1024).removeprefix(codecs.BOM_UTF8)
     banner = _BANNER.fullmatch(b" ".join(first.lower().split()))
     if banner is None or banner.groups()[:2] == (b"array", b"pattern"):
@@ -141,10 +108,10 @@ def _checked_blocks(file: IO[bytes], header: Header, span: Span) -> Iterator[byt
         yield block if count else _checked_block(block, header.n_lines + n_lines + 1, header)
         n_lines += count or block.count(b"\n")
     if span.is_last and n_lines < header.n_entries:
-        raise _truncated(header, f"only {n_lines:,}")
+        raise truncated(header, f"only {n_lines:,}")
 
 
-def _truncated(header: Header, n_lines: str) -> InputError:
+def truncated(header: Header, n_lines: str) -> InputError:
     return InputError(
         f"the file is truncated or its header is wrong: {header.n_entries:,} entries are declared, "
         f"but {n_lines} lines follow."
@@ -222,19 +189,11 @@ def parse_span(file: IO[bytes], header: Header, span: Span) -> Any:
             raise stream.failure
 
 
-def _expand_coordinate(stored: coo_array, header: Header) -> coo_array:
-    if header.symmetry == "general":
-        return stored
-    refuse_mirror_images(stored.row, stored.col, header)
-    rows, columns, values = both_triangles([*stored.coords, stored.data], header)
-    return coo_array((values, (rows, columns)), shape=header.shape)
-
-
 def both_triangles(entries: list[Array], header: Header) -> list[Array]:
     """The rows, columns and values, followed by the mirror images of those that are off the diagonal."""
     rows, columns, values = entries
     off = rows != columns
-    images = columns[off], rows[off], _mirrored(values[off], header)
+    images = columns[off], rows[off], mirrored(values[off], header)
     return [np.concatenate(pair) for pair in zip(entries, images, strict=True)]
 
 
@@ -251,18 +210,7 @@ def refuse_mirror_images(rows: Array, columns: Array, header: Header) -> None:
             )
 
 
-def _expand_array(values: Array, header: Header) -> Array:
-    if header.symmetry == "general":
-        return values.reshape(header.shape, order="F")
-    # The lower triangle by columns comes in the order of the upper one by rows.
-    upper = ~np.tri(header.shape[0], k=0 if header.symmetry == "skew-symmetric" else -1, dtype=bool)
-    matrix = np.zeros(header.shape)
-    matrix[upper] = _mirrored(values, header)
-    matrix.T[upper] = values
-    return matrix
-
-
-def _mirrored(values: Array, header: Header) -> Array:
+def mirrored(values: Array, header: Header) -> Array:
     return -values if header.symmetry == "skew-symmetric" else values
 
 

@@ -1,0 +1,1 @@
+"""MATLAB files, among them the SuiteSparse collection's."""

@@ -1,0 +1,1 @@
+"""Matrix Market files, plain or compressed, read by one process or by all ranks."""
