@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpinmf.cli.destination import add_result_and_output
 from mpinmf.cli.facts import Facts
-from mpinmf.cli.summary import AxisCommunicator
+from mpinmf.cli.summary import Line
 
 if TYPE_CHECKING:
     from mpinmf.parallel.comm import Communicator
@@ -48,6 +48,6 @@ def _export(arguments: Namespace) -> Facts:
     return {"result": arguments.input, "notes": notes, "files": list(map(str, files))}
 
 
-def describe(facts: Facts) -> Iterator[AxisCommunicator]:
+def describe(facts: Facts) -> Iterator[Line]:
     yield from (("note", note) for note in facts["notes"])
     yield from (("" if number else "written to", file) for number, file in enumerate(facts["files"]))

@@ -9,7 +9,7 @@ from mpinmf.cli.arguments import OPTIONS, add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output, input_stem
 from mpinmf.cli.facts import Facts, density_over_ranks, result_facts
 from mpinmf.cli.progress import showing_progress
-from mpinmf.cli.summary import AxisCommunicator, result_lines, tree_lines
+from mpinmf.cli.summary import Line, result_lines, tree_lines
 from mpinmf.options import Options
 
 if TYPE_CHECKING:
@@ -46,11 +46,11 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
     return facts | {"density": density_over_ranks(result, nonzeros)} if nonzeros else facts
 
 
-def describe(facts: Facts) -> Iterator[AxisCommunicator]:
+def describe(facts: Facts) -> Iterator[Line]:
     return result_lines(facts, _method_lines(facts))
 
 
-def _method_lines(facts: Facts) -> Iterator[AxisCommunicator]:
+def _method_lines(facts: Facts) -> Iterator[Line]:
     options = facts["options"]
     yield "method", f"{facts['method']}, k = {facts['k']}, {options['solver']}, {options['dtype']}"
     if options["model"] != "nmf":

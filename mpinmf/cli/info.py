@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mpinmf.cli.facts import Facts
-from mpinmf.cli.summary import AxisCommunicator, workers
+from mpinmf.cli.summary import Line, workers
 from mpinmf.runtime.versions import loaded_versions
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def _libraries() -> Facts:
     }
 
 
-def describe(facts: Facts) -> Iterator[AxisCommunicator]:
+def describe(facts: Facts) -> Iterator[Line]:
     yield from facts["versions"].items()
     yield "MPI", facts["mpi"] or "none found, so one process only; for more: python -m pip install mpich"
     yield "would run on", workers(facts)

@@ -10,7 +10,7 @@ import mpinmf
 from mpinmf.cli.arguments import add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output, input_stem
 from mpinmf.cli.facts import Facts, spread_facts, tree_facts
-from mpinmf.cli.summary import AxisCommunicator, input_line, table, time_lines, tree_lines
+from mpinmf.cli.summary import Line, input_line, table, time_lines, tree_lines
 from mpinmf.options import READING_OPTIONS
 from mpinmf.runtime.timing import Spread, keep_ledger, phase
 
@@ -82,7 +82,7 @@ def _sizes(tree: "Tree") -> Facts:
     }
 
 
-def describe(facts: Facts) -> Iterator[AxisCommunicator]:
+def describe(facts: Facts) -> Iterator[Line]:
     yield input_line(facts)
     yield from tree_lines(facts)
     sizes = zip(facts["separators"]["rows"], facts["separators"]["columns"], strict=True)

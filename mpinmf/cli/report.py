@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpinmf.cli.destination import Destination, add_result_and_output
 from mpinmf.cli.facts import Facts
-from mpinmf.cli.summary import AxisCommunicator
+from mpinmf.cli.summary import Line
 
 if TYPE_CHECKING:
     from mpinmf.parallel.comm import Communicator
@@ -37,5 +37,5 @@ def _report(arguments: Namespace) -> Facts:
     return {"result": arguments.input, "shape": result.shape, "k": result.k, "output": written}
 
 
-def describe(facts: Facts) -> Iterator[AxisCommunicator]:
+def describe(facts: Facts) -> Iterator[Line]:
     yield "result", "{}: {:,} x {:,}, k = {}".format(facts["result"], *facts["shape"], facts["k"])

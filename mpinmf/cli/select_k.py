@@ -14,7 +14,7 @@ from mpinmf.cli.arguments import OPTIONS, add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output, input_stem, inputs_of
 from mpinmf.cli.facts import Facts
 from mpinmf.cli.progress import showing_progress
-from mpinmf.cli.summary import AxisCommunicator, table
+from mpinmf.cli.summary import Line, table
 from mpinmf.errors import InputError
 from mpinmf.io.store.output import check_output, draft_of, unused_name
 from mpinmf.runtime.optional import MissingPackageError, require
@@ -67,7 +67,7 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
     return {"input": arguments.input, **facts, **plot, "output": str(paths[0])}
 
 
-def describe(facts: Facts) -> Iterator[AxisCommunicator]:
+def describe(facts: Facts) -> Iterator[Line]:
     yield "input", facts["input"]
     heads = [name.replace("_", " ") for name in facts["table"][0]]
     yield from table(

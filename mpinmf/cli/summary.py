@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from mpinmf.cli.facts import Facts
 
-AxisCommunicator: TypeAlias = tuple[str, str]
+Line: TypeAlias = tuple[str, str]
 """A label and its text."""
 
 
@@ -29,7 +29,7 @@ def show(facts: Facts, arguments: Namespace) -> None:
     print("".join(f"{label:{width}}  {text}\n" for label, text in lines), end="")
 
 
-def result_lines(facts: Facts, method: Iterable[AxisCommunicator]) -> Iterator[AxisCommunicator]:
+def result_lines(facts: Facts, method: Iterable[Line]) -> Iterator[Line]:
     """`method` says how the factors were found."""
     yield input_line(facts)
     yield from method
@@ -42,7 +42,7 @@ def result_lines(facts: Facts, method: Iterable[AxisCommunicator]) -> Iterator[A
     yield from time_lines(facts["timings"], facts["ranks"])
 
 
-def input_line(facts: Facts) -> AxisCommunicator:
+def input_line(facts: Facts) -> Line:
     size = "{:,} x {:,}".format(*facts["shape"])
     stored = "dense" if facts["nnz"] is None else counted(facts["nnz"], "non-zero")
     how = f" ({facts['description']})" if facts.get("description") else ""
@@ -51,14 +51,14 @@ def input_line(facts: Facts) -> AxisCommunicator:
     return "input", f"{facts['input']}{how}: " + (samples[1] if samples else f"{size}, {stored}")
 
 
-def tree_lines(tree: Facts) -> Iterator[AxisCommunicator]:
+def tree_lines(tree: Facts) -> Iterator[Line]:
     leaves = counted(tree["n_leaves"], "leaf", "leaves")
     yield "tree", f"height {tree['height']}, {leaves}, {tree['ordering']} dissection by {tree['partitioner']}"
     shares = tree["row_separator_share"], tree["column_separator_share"]
     yield "separators", "{:.1%} of the rows, {:.1%} of the columns".format(*shares)
 
 
-def time_lines(timings: Facts, ranks: int) -> Iterator[AxisCommunicator]:
+def time_lines(timings: Facts, ranks: int) -> Iterator[Line]:
     """The longest phase first."""
     columns = ("minimum", "mean", "maximum") if ranks > 1 else ("mean",)
     total = sum(spread["mean"] for spread in timings.values())
@@ -68,7 +68,7 @@ def time_lines(timings: Facts, ranks: int) -> Iterator[AxisCommunicator]:
     yield from table("", [["phase", *(columns if ranks > 1 else ["seconds"])], *rows])
 
 
-def table(label: str, rows: Sequence[Sequence[str]]) -> Iterator[AxisCommunicator]:
+def table(label: str, rows: Sequence[Sequence[str]]) -> Iterator[Line]:
     """The first column is set to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for number, (first, *rest) in enumerate(rows):

@@ -8,7 +8,7 @@ import mpinmf
 from mpinmf.cli.arguments import add_input, add_options, given_options
 from mpinmf.cli.destination import Destination, add_output, input_stem
 from mpinmf.cli.facts import Facts, result_facts
-from mpinmf.cli.summary import AxisCommunicator, result_lines
+from mpinmf.cli.summary import Line, result_lines
 from mpinmf.options import TRANSFORM_OPTIONS
 
 if TYPE_CHECKING:
@@ -38,6 +38,6 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
     return {"input": arguments.input, "result": arguments.result, **result_facts(result), "output": output}
 
 
-def describe(facts: Facts) -> Iterator[AxisCommunicator]:
+def describe(facts: Facts) -> Iterator[Line]:
     method = f"transform with the H of {facts['result']}, k = {facts['k']}, {facts['options']['dtype']}"
     return result_lines(facts, [("method", method)])
