@@ -1,10 +1,8 @@
 """What a factorization returns."""
 
 import os
-import uuid
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,69 +19,60 @@ from mpinmf.arrays import (
     transposed,
 )
 from mpinmf.errors import InputError
-from mpinmf.runtime.timing import Spread
-
-if TYPE_CHECKING:
-    from mpinmf.dissection.tree import Tree
+from mpinmf.io.store.record import Record
 
 _BLOCK_ENTRIES = 1 << 18
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Result:
-    """A ≈ W H, and how it was found. Rows and columns are in the input's order."""
+class Result(Record):
+    """A ≈ W H, and how it was found. Rows and columns are in the input's order.
 
-    factors: tuple[DenseOrSparse, DenseOrSparse]
-    """W and H in the form that they were computed in. Use `W` and `H`, or `W_sparse` and `H_sparse`."""
-    shape: tuple[int, int]
-    """The shape of A, which is m x m where A is a graph or kernel matrix made from the samples."""
-    rows: range
-    columns: range
-    """The rows of W and columns of H that this rank has: all of them, unless `gather` said otherwise."""
-    weights: Array
-    """The Frobenius norm of each component's term of W H; 0 for a component that stayed empty."""
-    relative_error: float
-    """||A - W H|| / ||A||, of exactly these factors."""
-    norm: float | None = None
-    """||A||, over the entries that count; None if a file does not hold it."""
-    converged: bool
-    history: Array
-    """A record array, one row per iteration: iteration, seconds, relative_error and objective."""
-    method: str
-    reason: str
-    """Why `--method auto` chose that method; empty if it was asked for."""
-    options: dict[str, Any]
-    ranks: int
-    threads: int
-    grid: tuple[int, int] | None = None
-    tree: "Tree | None" = None
-    timings: dict[str, Spread] = field(default_factory=dict)
-    """Seconds in each phase, over the ranks."""
-    bytes_sent: dict[str, Spread] = field(default_factory=dict)
-    figures: dict[str, float] = field(default_factory=dict)
-    """What else the model or loss reports, such as the divergence."""
-    parts: dict[str, DenseOrSparse] = field(default_factory=dict)
-    """Other arrays: S, coefficients, stability, and what `transform` needs of a kernel or a preparation."""
-    notes: list[str] = field(default_factory=list)
-    row_names: list[str] | None = None
-    column_names: list[str] | None = None
-    feature_names: list[str] | None = None
-    """The input's column names, where A is a graph or kernel matrix made from it."""
-    image_shape: tuple[int, int] | None = None
-    """For a cube, the height and width of the image whose pixels are the rows, in C order."""
-    versions: dict[str, str] = field(default_factory=dict)
-    description: str = ""
-    """How the input was read; empty for a matrix that was passed in."""
-    resumed_from: int = 0
-    """The iteration that a checkpoint was resumed from, or 0."""
-    nnz: int | None = None
-    """The non-zeros of A, if it is sparse."""
-    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    """The same on all ranks of one run, and different for every run."""
+    `factorize`, `transform` and `load` return one. A is m x n, and has been given k components.
+
+    Attributes
+    ----------
+    W, H : ndarray of shape (m, k) and (k, n)
+        The factors. Sparse ones are made dense on first use.
+    W_sparse, H_sparse : csr_array
+        The same, without that cost.
+    weights : ndarray of shape (k,)
+        The Frobenius norm of each component's term of W H.
+    relative_error, explained : float
+        ||A - W H|| / ||A||, and 1 minus its square.
+    labels, column_labels : ndarray of shape (m,) and (n,)
+        The largest component of each row and column, or -1 if it has none.
+    row_names, column_names : list of str or None
+    component_names : list of str
+    converged : bool
+    n_iter : int
+    history : record array of shape (n_iter,)
+        With the fields iteration, seconds, relative_error and objective.
+    figures : dict of str to float
+        What else the model or loss reports, such as the divergence.
+    parts : dict of str to array
+        The model's other arrays. `S`, `coefficients` and `stability` are attributes too.
+    notes : list of str
+        What was done to the input, and what to know about the fit.
+    method, options, ranks, threads, grid, tree, timings, versions
+        How it ran.
+    rows, columns : range
+        The rows of W and columns of H that this rank has: all, unless `gather` said otherwise.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize([[1.0, 2.0], [2.0, 4.0], [3.0, 6.0]], 1)
+    >>> result.W.shape, result.H.shape
+    ((3, 1), (1, 2))
+    >>> result.predict([0, 2], [1, 1]).round(6)
+    array([2., 6.])
+    """
 
     @property
-    def k(self) -> int:
-        return len(self.weights)
+    def component_names(self) -> list[str]:
+        """k names: those that fixed components came with, and otherwise `component_0` and so on."""
+        given = self.fixed_names or []
+        return given + [f"component_{j}" for j in range(len(given), self.k)]
 
     @property
     def input_names(self) -> list[str] | None:
@@ -211,7 +200,7 @@ class Result:
         """Read a result file."""
         from mpinmf.io.store.result_file import read_result
 
-        return read_result(path)
+        return read_result(path, Result)
 
     def __repr__(self) -> str:
         return (

@@ -82,6 +82,7 @@ def full():
         parts={"S": np.eye(2)},
         resumed_from=1,
         feature_names=["x", "y"],
+        fixed_names=["SBS1"],
         image_shape=(2, 2),
     )
 
@@ -177,6 +178,15 @@ def test_the_example_on_the_page_reads_the_factors(path, make, monkeypatch):
     found = {}
     exec(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1], found)
     np.testing.assert_allclose(found["W"] @ found["H"] @ np.eye(3), W @ H, rtol=1e-6)
+
+
+def test_parts_of_any_name_come_back(path):
+    parts = {"0-tfidf": np.ones(3), "layer_1": np.ones((2, 2, 2), np.float32), "links": csr_array(W)}
+    plain(parts=parts).save(path)
+    found = Result.load(path).parts
+    assert found.keys() == parts.keys()
+    for name, part in parts.items():
+        assert_same(found[name], part)
 
 
 def test_fields_of_a_later_release_are_passed_over(path):

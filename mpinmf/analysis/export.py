@@ -86,7 +86,7 @@ def export_result(
         check_output(file, force=force, inputs=[*inputs, *([source] if source else [])])
     with ExitStack() as drafts:
         for file, write in writers.items():
-            notes += write(drafts.enter_context(draft_of(file))) or []
+            notes += write(drafts.enter_context(draft_of(file, force=force))) or []
     return Exported(list(writers), notes)
 
 

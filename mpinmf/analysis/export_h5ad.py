@@ -18,6 +18,7 @@ from mpinmf.errors import InputError
 from mpinmf.io.faults import blaming, expecting_damage, explaining
 from mpinmf.io.formats.hdf5_foreign import encoding_of, open_file
 from mpinmf.io.reading import read
+from mpinmf.io.store.hdf5 import writing_hdf5
 from mpinmf.result import Result
 from mpinmf.runtime.optional import require
 
@@ -55,7 +56,7 @@ def write_h5ad(
         entries[places[axis]] = _taken(factor, positions)
         notes += [f"{name} is in {places[axis]}.", *_mismatches(positions, factor, _AXES[axis])]
 
-    with h5py.File(stream, "r+") as file:
+    with writing_hdf5(stream, "r+") as file:
         for place, value in entries.items():
             if place in file and not force:
                 raise InputError(f"{source} already has {place}. Choose another --key, or use --force.")
@@ -106,7 +107,7 @@ def _assembled(anndata: Any, X: Any, names: list[list[str] | None], shape: tuple
 
 
 def _write_whole(anndata: Any, data: Any, stream: BinaryIO) -> list[list[str]]:
-    with h5py.File(stream, "w") as file:
+    with writing_hdf5(stream, "w") as file:
         anndata.io.write_elem(file, "/", data)
     return [list(data.obs_names), list(data.var_names)]
 

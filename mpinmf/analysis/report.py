@@ -42,7 +42,7 @@ def write_report(
     """Write the page, whole or not at all. An existing file is refused, unless `force` is set."""
     check_output(Path(path), force=force)
     page = report_html(result, title)
-    with draft_of(Path(path)) as stream:
+    with draft_of(Path(path), force=force) as stream:
         stream.write(page.encode())
 
 

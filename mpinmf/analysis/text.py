@@ -2,11 +2,11 @@
 
 import re
 
+from mpinmf.io.spreadsheet import escaped
+
 # Controls, lone surrogates and non-characters, which XML or UTF-8 cannot hold; and marks that would
 # reverse the text around the name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def shown(name: object, longest: int) -> str:
@@ -22,5 +22,4 @@ def encodable(name: object) -> str:
 
 def spreadsheet_cell(name: object) -> str:
     """With an apostrophe before what a spreadsheet would take for a formula."""
-    text = encodable(name)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return escaped(encodable(name))

@@ -1,16 +1,30 @@
 """Where a command's output goes: never over a file unasked, and never nowhere."""
 
 import re
+import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from mpinmf.cli.facts import Facts
 from mpinmf.errors import InputError
 from mpinmf.io.formats.registry import plain_name
-from mpinmf.io.store.output import check_output, unused_name
+from mpinmf.io.store.output import NameTakenError, check_output, check_room, unused_name
 
-_INPUTS = ("input", "result", "fixed_h", "weights", "row_names", "column_names", "labels")
+_INPUTS = (
+    "input",
+    "result",
+    "fixed_h",
+    "weights",
+    "row_names",
+    "column_names",
+    "labels",
+    "graph",
+    "batch_key",
+)
+_LEAST_RESULT_BYTES = 16 << 10
 
 
 def add_output(parser: ArgumentParser, suffix: str, extension: str = ".h5") -> None:
@@ -50,16 +64,37 @@ class Destination:
             raise InputError(f"{arguments.output}: this names a folder; name a file for the output.")
         self.path = Path(arguments.output) if named else unused_name(Path(default))
         self.force = named and arguments.force
-        check_output(self.path, force=self.force, inputs=inputs_of(arguments))
+        # Another job may take the default name at any time, and `write` then finds the next.
+        with nullcontext() if named else suppress(NameTakenError):
+            check_output(self.path, force=self.force, inputs=inputs_of(arguments))
+        self._numbered_from = self.path if named else Path(default)
 
-    def write(self, write: Callable[..., None]) -> str:
-        """Call `write(path, force=...)`, and return the path.
+    def require_room(self, factor_bytes: int) -> None:
+        """For a result whose factors take at least that much."""
+        check_room(self.path, factor_bytes + _LEAST_RESULT_BYTES)
 
-        If another job has taken the name in the meantime, both keep their work.
+    def write(self, write: Callable[..., None]) -> Facts:
+        """Call `write(path, force=...)`, and return where it wrote, and why if that is not where it should.
+
+        If another job has taken the name in the meantime, both keep their work. If the file cannot be
+        written, it goes to the first of the working, home and temporary folders that takes it.
         """
-        path = self.path if self.force else unused_name(self.path)
-        write(path, force=self.force)
-        return str(path)
+        try:
+            return {"output": str(_written(write, self._numbered_from, self.force))}
+        except InputError as failure:
+            for folder in (Path.cwd, Path.home, tempfile.gettempdir):
+                with suppress(InputError, OSError, RuntimeError):
+                    path = _written(write, Path(folder(), self._numbered_from.name), force=False)
+                    return {"output": str(path), "output_failure": str(failure)}
+            raise InputError(f"{failure} The working, home and temporary folders failed too.") from failure
+
+
+def _written(write: Callable[..., None], wanted: Path, force: bool) -> Path:
+    while True:
+        path = wanted if force else unused_name(wanted)
+        with suppress(NameTakenError):
+            write(path, force=force)
+            return path
 
 
 def input_stem(source: str) -> str:

@@ -38,11 +38,11 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
         result = mpinmf.factorize(
             arguments.input, comm=mpi_comm, gather="auto", callback=callback, **keywords
         )
-    output = saved_by_root(comm, result, lambda whole: destination and destination.write(whole.save))
+    written = saved_by_root(comm, result, lambda whole: destination and destination.write(whole.save))
     nonzeros = comm.gather(result.nonzeros) if comm.size > 1 else []
-    if not comm.is_root:
+    if not written:
         return None
-    facts = {"input": arguments.input, **result_facts(result), "output": output}
+    facts = {"input": arguments.input, **result_facts(result), **written}
     return facts | {"density": density_over_ranks(result, nonzeros)} if nonzeros else facts
 
 

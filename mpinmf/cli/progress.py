@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from mpinmf.runtime.log import say
+
 if TYPE_CHECKING:
     from mpinmf.solvers.monitor import Callback, Progress
 
@@ -25,7 +27,7 @@ class Lines:
         self._gap = min(self._gap * _GAP_GROWTH, _LONGEST_GAP)
         count = f"{progress.iteration}/{progress.total}"
         line = f"[{progress.seconds:7.1f} s] {progress.stage} {count}, {_error(progress)}"
-        print(line, file=sys.stderr, flush=True)
+        say(line)
 
 
 class Bar:
@@ -58,7 +60,7 @@ class Bar:
 @contextmanager
 def showing_progress(wanted: bool) -> Iterator["Callback | None"]:
     """The callback for `factorize`."""
-    if not wanted:
+    if not wanted or sys.stderr is None:
         yield None
     elif sys.stderr.isatty():
         with closing(Bar()) as bar:

@@ -52,7 +52,7 @@ def _reorder(arguments: Namespace) -> Facts:
     with keep_ledger() as ledger:
         tree = reorder(arguments.input, **keywords)
         with phase("write"):
-            output = destination.write(partial(write_tree, tree))
+            written = destination.write(partial(write_tree, tree))
     return {
         "input": arguments.input,
         "shape": (tree.n_rows, tree.n_columns),
@@ -60,7 +60,7 @@ def _reorder(arguments: Namespace) -> Facts:
         **tree_facts(tree),
         **_sizes(tree),
         "timings": spread_facts({name: Spread(time, time, time) for name, time in ledger.seconds.items()}),
-        "output": output,
+        **written,
     }
 
 

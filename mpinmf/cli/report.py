@@ -34,7 +34,7 @@ def _report(arguments: Namespace) -> Facts:
     destination = Destination(arguments, f"{source.stem}.html")
     result = Result.load(source)
     written = destination.write(partial(write_report, result, title=arguments.title or source.name))
-    return {"result": arguments.input, "shape": result.shape, "k": result.k, "output": written}
+    return {"result": arguments.input, "shape": result.shape, "k": result.k, **written}
 
 
 def describe(facts: Facts) -> Iterator[Line]:

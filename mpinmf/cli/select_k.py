@@ -6,6 +6,8 @@ import io
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,21 +52,21 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
     """Communicates."""
     ks, keywords = _parse_range(arguments.ks), given_options(arguments)
     no_plot = comm.on_root(_why_no_plot)
-    paths = comm.on_root(lambda: _outputs(arguments, with_plot=not no_plot))
+    destination = comm.on_root(lambda: _destination(arguments, with_plot=not no_plot))
     # Unless the user names one, the checkpoint is named by the search, so that the same command finds it.
     search = hashlib.sha256(repr((arguments.input, arguments.holdout, sorted(keywords.items()))).encode())
     own = comm.broadcast(
-        paths and paths[0].with_name(f"{input_stem(arguments.input)}-{search.hexdigest()[:8]}.resume")
+        destination
+        and destination.path.with_name(f"{input_stem(arguments.input)}-{search.hexdigest()[:8]}.resume")
     )
     with showing_progress(comm.is_root and not arguments.quiet) as callback:
         keywords = {"checkpoint": own, "holdout": arguments.holdout, "callback": callback} | keywords
         selection = mpinmf.select_k(arguments.input, ks, comm=mpi_comm, **keywords)
-    comm.on_root(lambda: _write(selection, paths[0], paths[1], own) if paths else None)
-    if paths is None:
+    written = comm.on_root(lambda: destination and _write(selection, destination, no_plot, own))
+    if not written:
         return None
     facts = {"table": selection.table, "recommended": selection.recommended, "advice": selection.advice}
-    plot = {"plot": paths[1] and str(paths[1]), "notes": [no_plot] if no_plot else []}
-    return {"input": arguments.input, **facts, **plot, "output": str(paths[0])}
+    return {"input": arguments.input, **facts, **written}
 
 
 def describe(facts: Facts) -> Iterator[Line]:
@@ -95,27 +97,38 @@ def _why_no_plot() -> str | None:
     return None
 
 
-def _outputs(arguments: Namespace, with_plot: bool) -> tuple[Path, Path | None]:
-    """The table's and the plot's, both checked before any work."""
+def _destination(arguments: Namespace, with_plot: bool) -> Destination:
+    """The table's, which is checked before any work, as is the plot's place beside it."""
     destination = Destination(arguments, f"{input_stem(arguments.input)}-select-k.csv")
-    path, plot = destination.path, destination.path.with_suffix(".png")
+    path = destination.path
     if path.suffix.lower() != ".csv":
         raise InputError(f"{path}: select-k writes a table, so name a .csv file.")
-    if not with_plot:
-        return path, None
-    plot = unused_name(plot) if arguments.output is None else plot
-    check_output(plot, force=destination.force, inputs=inputs_of(arguments))
-    return path, plot
+    if with_plot and arguments.output is not None:
+        check_output(path.with_suffix(".png"), force=destination.force, inputs=inputs_of(arguments))
+    return destination
 
 
-def _write(selection: "Selection", table_path: Path, plot_path: Path | None, checkpoint: Path) -> None:
+def _write_table(selection: "Selection", path: Path, *, force: bool) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(selection.table[0]))
     writer.writeheader()
     writer.writerows(selection.table)
-    with draft_of(table_path) as table_file:
-        table_file.write(text.getvalue().encode())
-        if plot_path:
-            with draft_of(plot_path) as plot_file:
-                selection.plot().savefig(plot_file, format="png", dpi=150)
-    checkpoint.unlink(missing_ok=True)
+    with draft_of(path, force=force) as stream:
+        stream.write(text.getvalue().encode())
+
+
+def _write(selection: "Selection", destination: Destination, no_plot: str | None, checkpoint: Path) -> Facts:
+    """The table, and then the plot, whose failure costs only itself."""
+    written = destination.write(partial(_write_table, selection))
+    with suppress(OSError):
+        checkpoint.unlink()
+    plot, force = Path(written["output"]).with_suffix(".png"), destination.force
+    force &= "output_failure" not in written
+    plot = plot if force else unused_name(plot)
+    if not no_plot:
+        try:
+            with draft_of(plot, force=force) as stream:
+                selection.plot().savefig(stream, format="png", dpi=150)
+        except InputError as error:
+            no_plot = str(error)
+    return {"plot": None if no_plot else str(plot), "notes": [no_plot] if no_plot else [], **written}

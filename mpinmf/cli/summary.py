@@ -2,31 +2,44 @@
 
 import json
 import re
+import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from mpinmf.cli.facts import Facts
+from mpinmf.runtime.log import deliver, say
 
 Line: TypeAlias = tuple[str, str]
 """A label and its text."""
 
 
-def show(facts: Facts, arguments: Namespace) -> None:
+def show(facts: Facts, arguments: Namespace) -> int:
+    """Returns the exit status: 1 if a script would not find what it asked for, and otherwise 0."""
+    if failure := facts.get("output_failure"):
+        say(f"mpinmf: warning: {failure} It was saved as {facts['output']} instead.")
     if arguments.json:
         # JSON has no NaN or infinity; they become null.
-        print(json.dumps(json.loads(json.dumps(facts), parse_constant=lambda _: None)))
-        return
-    lines = [] if getattr(arguments, "quiet", False) else list(arguments.command.describe(facts))
-    if "output" in facts:
-        asked = arguments.output
-        as_asked = asked is not None and Path(asked) == Path(facts["output"])
-        if lines or not as_asked:
-            why = "" if as_asked or asked is None else f" ({asked} appeared during the run, and was kept)"
-            lines.append(("written to", facts["output"] + why))
-    width = max((len(label) for label, _ in lines), default=0)
-    print("".join(f"{label:{width}}  {text}\n" for label, text in lines), end="")
+        text = json.dumps(json.loads(json.dumps(facts), parse_constant=lambda _: None)) + "\n"
+    else:
+        lines = [] if getattr(arguments, "quiet", False) else list(arguments.command.describe(facts))
+        lines += _output_line(facts, arguments.output, always=bool(lines)) if "output" in facts else []
+        width = max((len(label) for label, _ in lines), default=0)
+        text = "".join(f"{label:{width}}  {words}\n" for label, words in lines)
+    error = deliver(text, sys.stdout)
+    # A reader that has left, as `head` does, wanted no more.
+    if unprinted := error is not None and not isinstance(error, BrokenPipeError):
+        where = f" The output is in {facts['output']}." if "output" in facts else ""
+        say(f"mpinmf: the summary could not be printed: {error}.{where}")
+    return int(unprinted or bool(failure and arguments.output))
+
+
+def _output_line(facts: Facts, asked: str | None, always: bool) -> list[Line]:
+    if asked is not None and Path(asked) == Path(facts["output"]):
+        return [("written to", facts["output"])] if always else []
+    was_taken = asked is not None and "output_failure" not in facts
+    return [("written to", facts["output"] + f" ({asked} appeared during the run, and was kept)" * was_taken)]
 
 
 def result_lines(facts: Facts, method: Iterable[Line]) -> Iterator[Line]:

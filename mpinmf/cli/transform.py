@@ -32,10 +32,10 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
     )
     keywords = given_options(arguments)
     result = mpinmf.transform(arguments.result, arguments.input, comm=mpi_comm, gather="root", **keywords)
-    output = comm.on_root(lambda: destination and destination.write(result.save))
-    if not comm.is_root:
+    written = comm.on_root(lambda: destination and destination.write(result.save))
+    if not written:
         return None
-    return {"input": arguments.input, "result": arguments.result, **result_facts(result), "output": output}
+    return {"input": arguments.input, "result": arguments.result, **result_facts(result), **written}
 
 
 def describe(facts: Facts) -> Iterator[Line]:

@@ -1,7 +1,9 @@
 """Output files: refused before the work if they cannot be had, and then written whole or not at all."""
 
+import errno
 import itertools
 import os
+import shutil
 import tempfile
 import time
 import uuid
@@ -17,6 +19,14 @@ _ABANDONED_SECONDS = 24 * 3600
 _drafts: set[Path] = set()
 
 
+class NameTakenError(InputError):
+    """There is a file of that name, which may not be replaced."""
+
+    @classmethod
+    def of(cls, path: Path) -> "NameTakenError":
+        return cls(f"{path}: this file exists. Choose another name, or use --force (force=True).")
+
+
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
     """Raise InputError unless `path` can be written. Not even `force` gives up one of the `inputs`."""
     with _explained(path):
@@ -28,9 +38,7 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
             if any(os.path.exists(source) and path.samefile(source) for source in inputs):  # noqa: PTH110
                 raise InputError(f"{path}: this is an input; choose another name for the output.")
             if not force:
-                raise InputError(
-                    f"{path}: this file exists. Choose another name, or use --force (force=True)."
-                )
+                raise NameTakenError.of(path)
             if not os.access(path, os.W_OK):
                 raise InputError(f"{path}: this file is read-only.")
         folder = _target(path).parent
@@ -41,6 +49,28 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
             probe.write(b"\0")
 
 
+def check_room(path: Path, size: int) -> None:
+    """Raise InputError if the disk, a quota or `ulimit -f` leaves no room for `size` bytes beside `path`."""
+    try:
+        folder = _target(path).parent
+        # Asking for more than there is would fill the disk for a moment. Some mounts give no figures.
+        if (disk := shutil.disk_usage(folder)).total and disk.free < size:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.truncate(size)
+            # Only real blocks count against a quota. macOS cannot reserve them.
+            with suppress(AttributeError):
+                os.posix_fallocate(probe.fileno(), 0, size)
+    except OSError as error:
+        # What else fails here says nothing of the room, and is left for the write to find.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            cure = "Raise `ulimit -f`." if error.errno == errno.EFBIG else "Make room, or write elsewhere."
+            raise InputError(
+                f"{path}: there is no room for the {size / 1e6:,.2f} MB or more that it will take: "
+                f"{error.strerror}. {cure}"
+            ) from error
+
+
 def unused_name(path: Path) -> Path:
     """`path`, or if that is taken the first free one of `name-2.h5`, `name-3.h5` and so on."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
@@ -48,8 +78,11 @@ def unused_name(path: Path) -> Path:
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[BinaryIO]:
-    """A new file beside `path`, which takes its place if the block succeeds and is removed if not."""
+def draft_of(path: Path, *, force: bool = True) -> Iterator[BinaryIO]:
+    """A new file beside `path`, which takes that name if the block succeeds and is removed if not.
+
+    Without `force`, of several writers only the first gets the name, and the others a NameTakenError.
+    """
     with _explained(path):
         target = _target(path)
         discard_drafts_of(target, _is_abandoned)
@@ -61,10 +94,27 @@ def draft_of(path: Path) -> Iterator[BinaryIO]:
                 # Otherwise a crash of the machine can keep the rename but lose the contents.
                 stream.flush()
                 os.fsync(stream.fileno())
-            draft.replace(target)
+            if force:
+                draft.replace(target)
+            elif not _claim(draft, target):
+                raise NameTakenError.of(path)
         finally:
             draft.unlink(missing_ok=True)
             _drafts.remove(draft)
+
+
+def _claim(draft: Path, target: Path) -> bool:
+    """Give `draft` the name `target` unless that exists, in one step that no other process can split."""
+    try:
+        try:
+            target.hardlink_to(draft)
+        except OSError:
+            # Some file systems have no links. There an empty file holds the name for a moment.
+            target.touch(exist_ok=False)
+            draft.replace(target)
+    except FileExistsError:
+        return False
+    return True
 
 
 def discard_drafts() -> None:

@@ -4,23 +4,34 @@ import json
 import os
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import h5py
 import numpy as np
 
+from mpinmf.arrays import DenseOrSparse
 from mpinmf.errors import InputError
-from mpinmf.io.store.hdf5 import created, opened, read_matrix, read_texts, write_matrix, write_texts
-from mpinmf.io.store.output import check_output
+from mpinmf.io.store.hdf5 import (
+    created,
+    opened,
+    read_matrix,
+    read_texts,
+    read_value,
+    write_matrix,
+    write_texts,
+    write_values,
+)
+from mpinmf.io.store.output import NameTakenError, check_output
+from mpinmf.io.store.record import R, Record
 from mpinmf.io.store.tree_file import store_tree, stored_tree
-from mpinmf.result import Result
 from mpinmf.runtime.timing import Spread
 
 _HISTORY = ("iteration", "seconds", "relative_error", "objective")
 _SPREAD = ("minimum", "mean", "maximum")
-_PARTS = ("S", "coefficients", "samples", "gram", "degrees", "stability", "restart_errors", "prior", "levels")
+_TEXTS = ("row_names", "column_names", "feature_names", "fixed_names")
 
 
-def write_result(result: Result, path: str | os.PathLike[str], *, force: bool) -> None:
+def write_result(result: Record, path: str | os.PathLike[str], *, force: bool) -> None:
     """Write the file, whole or not at all. The first write of a result is added to its timings.
 
     Without `force`, an existing file is refused unless it is of this same run: when all ranks save at
@@ -28,12 +39,17 @@ def write_result(result: Result, path: str | os.PathLike[str], *, force: bool) -
     """
     path, started = Path(path), perf_counter()
     _require_whole(result)
+    force = force or _run_in(path) == result.run_id
     try:
         check_output(path, force=force)
-    except InputError:
+        _write(result, path, force, started)
+    except NameTakenError:
         if _run_in(path) != result.run_id:
             raise
-    with created(path, "result") as file:
+
+
+def _write(result: Record, path: Path, force: bool, started: float) -> None:
+    with created(path, "result", force=force) as file:
         _store(file, result)
         seconds = perf_counter() - started
         # One rank writes, and the others spend nothing.
@@ -43,22 +59,19 @@ def write_result(result: Result, path: str | os.PathLike[str], *, force: bool) -
     result.timings = timings
 
 
-def read_result(path: str | os.PathLike[str]) -> Result:
+def read_result(path: str | os.PathLike[str], kind: type[R]) -> R:
     """Raises InputError, which names the file and the cause. Fields of later versions are passed over."""
     with opened(Path(path), "result") as file:
         facts = file.attrs
         m, n = facts["shape"].tolist()
         W, H, weights = read_matrix(file["W"]), read_matrix(file["H"]), file["weights"][()]
-        row_names, column_names = (
-            read_texts(file[name]) if name in file else None for name in ("row_names", "column_names")
-        )
-        parts = {name: read_matrix(file[name]) for name in _PARTS if name in file}
-        parts |= {name: weights[()] for name, weights in file.get("preparation", {}).items()}
+        names: dict[str, Any] = {name: read_texts(file[name]) for name in _TEXTS if name in file}
+        parts = _stored_parts(file)
         inner = parts["S"].shape if "S" in parts else (len(weights),) * 2
         if (W.shape, H.shape, len(weights)) != ((m, inner[0]), (inner[1], n), inner[0]):
             raise InputError(f"W and H do not fit a {m} x {n} matrix with k = {len(weights)}.")
         history = np.rec.fromarrays([file["history"][name][()] for name in _HISTORY], names=_HISTORY)
-        return Result(
+        return kind(
             factors=(W, H),
             shape=(m, n),
             rows=range(m),
@@ -70,11 +83,10 @@ def read_result(path: str | os.PathLike[str]) -> Result:
             history=history.view(history.dtype.descr, np.ndarray),
             method=facts["method"],
             reason=facts["reason"],
-            options=json.loads(file["options"][()]),
+            options=json.loads(read_value(file["options"])),
             ranks=int(facts["ranks"]),
             threads=int(facts["threads"]),
             grid=tuple(facts["grid"].tolist()) if "grid" in facts else None,
-            feature_names=read_texts(file["feature_names"]) if "feature_names" in file else None,
             image_shape=tuple(facts["image_shape"].tolist()) if "image_shape" in facts else None,
             tree=stored_tree(file),
             timings=_stored_spreads(file["timings"]),
@@ -82,17 +94,16 @@ def read_result(path: str | os.PathLike[str]) -> Result:
             figures={name: float(value) for name, value in file["figures"].attrs.items()},
             parts=parts,
             notes=read_texts(file["notes"]),
-            row_names=row_names,
-            column_names=column_names,
             versions=dict(file["versions"].attrs),
             description=read_texts(file["description"])[0],
             nnz=int(facts["nnz"]) if "nnz" in facts else None,
             resumed_from=int(facts["resumed_from"]),
             run_id=facts["run_id"],
+            **names,
         )
 
 
-def _require_whole(result: Result) -> None:
+def _require_whole(result: Record) -> None:
     m, n = result.shape
     if (len(result.rows), len(result.columns)) != (m, n):
         raise InputError(
@@ -113,7 +124,7 @@ def _run_in(path: Path) -> str | None:
         return None
 
 
-def _store(file: h5py.File, result: Result) -> None:
+def _store(file: h5py.File, result: Record) -> None:
     """Everything but the timings."""
     facts = {
         "run_id": result.run_id,
@@ -122,7 +133,7 @@ def _store(file: h5py.File, result: Result) -> None:
         "k": result.k,
         "relative_error": result.relative_error,
         "norm": result.norm,
-        "n_iter": result.n_iter,
+        "n_iter": len(result.history),
         "converged": int(result.converged),
         "method": result.method,
         "reason": result.reason,
@@ -136,20 +147,16 @@ def _store(file: h5py.File, result: Result) -> None:
     write_matrix(file, "W", result.factors[0])
     write_matrix(file, "H", result.factors[1])
     for name, part in result.parts.items():
-        write_matrix(file if name in _PARTS else file.require_group("preparation"), name, part)
-    file["weights"] = result.weights
-    file["options"] = json.dumps(result.options)
-    texts = {
-        "row_names": result.row_names,
-        "column_names": result.column_names,
-        "feature_names": result.feature_names,
-        "notes": result.notes,
-        "description": [result.description],
+        # What a step of --prepare has learned is named by the step's position.
+        write_matrix(file.require_group("preparation") if name[0].isdigit() else file, name, part)
+    write_values(file, {"weights": result.weights, "options": json.dumps(result.options)})
+    texts = {name: getattr(result, name) for name in (*_TEXTS, "notes")} | {
+        "description": [result.description]
     }
     for name, values in texts.items():
         if values is not None:
             write_texts(file, name, values)
-    file.create_group("history").update({name: result.history[name] for name in _HISTORY})
+    write_values(file.create_group("history"), {name: result.history[name] for name in _HISTORY})
     file.create_group("figures").attrs.update(result.figures)
     file.create_group("versions").attrs.update(result.versions)
     _store_spreads(file.create_group("bytes_sent"), result.bytes_sent)
@@ -157,10 +164,20 @@ def _store(file: h5py.File, result: Result) -> None:
         store_tree(file, result.tree)
 
 
+def _stored_parts(file: h5py.File) -> dict[str, DenseOrSparse]:
+    """Every matrix but the factors. Only `write_matrix` gives an entry an encoding-type."""
+    entries = [*file.items(), *file.get("preparation", {}).items()]
+    # h5py gives None for an entry that it cannot open.
+    if broken := [name for name, entry in entries if entry is None]:
+        raise ValueError(f"{broken[0]} cannot be opened")
+    matrices = {name: entry for name, entry in entries if "encoding-type" in entry.attrs}
+    return {name: read_matrix(entry) for name, entry in matrices.items() if name not in ("W", "H")}
+
+
 def _store_spreads(group: h5py.Group, spreads: dict[str, Spread]) -> None:
     write_texts(group, "phase", spreads)
     for name in _SPREAD:
-        group[name] = np.array([getattr(spread, name) for spread in spreads.values()], float)
+        write_values(group, {name: np.array([getattr(spread, name) for spread in spreads.values()], float)})
 
 
 def _stored_spreads(group: h5py.Group) -> dict[str, Spread]:

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.sparse import hstack, vstack
 
 from mpinmf.arrays import Array
+from mpinmf.io.store.record import R, Record
 from mpinmf.parallel.comm import Communicator, T
 from mpinmf.parallel.streaming import Ask, on_root_asking
-from mpinmf.result import Result
 
 _PIECE_BYTES = 8 << 20
 
 
-def saved_by_root(comm: Communicator, result: Result, save: Callable[[Result], T]) -> T | None:
+def saved_by_root(comm: Communicator, result: R, save: Callable[[R], T]) -> T | None:
     """`save` on the root, given a result that is whole as far as writing it goes. Communicates."""
     m, n = result.shape
     if comm.broadcast((len(result.rows), len(result.columns)) == (m, n)):
@@ -24,8 +24,8 @@ def saved_by_root(comm: Communicator, result: Result, save: Callable[[Result], T
     shares: list[Any] = comm.gather((result.rows, result.columns, result.row_names, result.column_names))
 
     def answer(question: tuple[int, slice]) -> Any:
-        side, rows = question
-        return result.factors[side][rows]
+        side, span = question
+        return result.factors[1][:, span] if side else result.factors[0][span]
 
     def work(ask: Ask) -> T:
         W, H = (_whole(result, side, [share[side] for share in shares], ask) for side in (0, 1))
@@ -41,7 +41,7 @@ def saved_by_root(comm: Communicator, result: Result, save: Callable[[Result], T
     return on_root_asking(comm, work, answer)
 
 
-def _whole(result: Result, side: int, ranges: list[range], ask: Ask) -> Any:
+def _whole(result: Record, side: int, ranges: list[range], ask: Ask) -> Any:
     """W for side 0, whose rows the ranks have `ranges` of, and H for side 1, whose columns they have."""
     # Only the root needs h5py.
     from mpinmf.io.store.hdf5 import Streamed
@@ -54,8 +54,8 @@ def _whole(result: Result, side: int, ranges: list[range], ask: Ask) -> Any:
 
 
 def _pieces(own: Array, side: int, ranges: list[range], ask: Ask) -> Iterator[tuple[int, int, Array]]:
+    step = 1 + _PIECE_BYTES // (own.shape[1 - side] * own.itemsize)
     for rank, held in enumerate(ranges):
-        rows, columns = (range(own.shape[0]), held) if side else (held, range(own.shape[1]))
-        step = 1 + _PIECE_BYTES // (1 + len(columns) * own.itemsize)
-        for first in range(0, len(rows) if columns else 0, step):
-            yield rows[first], columns.start, ask(rank, (side, slice(first, first + step)))
+        for first in range(0, len(held), step):
+            top, left = (0, held[first]) if side else (held[first], 0)
+            yield top, left, ask(rank, (side, slice(first, first + step)))

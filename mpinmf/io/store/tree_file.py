@@ -5,7 +5,7 @@ from pathlib import Path
 import h5py
 
 from mpinmf.dissection.tree import Tree
-from mpinmf.io.store.hdf5 import created
+from mpinmf.io.store.hdf5 import created, write_values
 from mpinmf.io.store.output import check_output
 
 # These names are the file format, and must outlive any renaming in Tree.
@@ -16,7 +16,7 @@ _DERIVED = ("row_permutation", "column_permutation", "row_node", "column_node")
 def write_tree(tree: Tree, path: Path, *, force: bool) -> None:
     """Write a tree file, whole or not at all."""
     check_output(path, force=force)
-    with created(path, "tree") as file:
+    with created(path, "tree", force=force) as file:
         store_tree(file, tree)
 
 
@@ -26,9 +26,11 @@ def store_tree(file: h5py.File, tree: Tree) -> None:
     group.attrs.update(
         {"shape": (tree.n_rows, tree.n_columns), "ordering": tree.ordering, "partitioner": tree.partitioner}
     )
-    group.update({name: getattr(tree, name) for name in _ARRAYS + _DERIVED})
+    write_values(group, {name: getattr(tree, name) for name in _ARRAYS + _DERIVED})
     if tree.sketch is not None:
-        group.create_dataset("sketch", data=tree.sketch, compression="gzip", compression_opts=1)
+        group.create_dataset(
+            "sketch", data=tree.sketch, compression="gzip", compression_opts=1, fletcher32=True
+        )
 
 
 def stored_tree(file: h5py.File) -> Tree | None:

@@ -1,0 +1,135 @@
+"""A finished fit is never lost: to another job, to the disk, or to a log."""
+
+import errno
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Barrier
+
+import pytest
+
+import mpinmf
+from mpinmf.cli.destination import Destination
+from mpinmf.cli.main import main
+from mpinmf.cli.progress import Lines
+from mpinmf.io.store.output import check_room, draft_of
+
+FIT = "fit lowrank:30x20 -k 3 --max-iter 5"
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folders(tmp_path, monkeypatch):
+    for name in ("work", "home", "temporary"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setattr(Path, "home", lambda: tmp_path / "home")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+
+
+def failing(number):
+    def fail(*_):
+        raise OSError(number, os.strerror(number))
+
+    return fail
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_jobs_that_end_together_each_get_a_file(monkeypatch, has_links):
+    if not has_links:
+        monkeypatch.setattr(os, "link", failing(errno.EPERM))
+    together = Barrier(6)
+
+    def job(number):
+        def write(path, force):
+            with draft_of(path, force=force) as stream:
+                stream.write(b"%d" % number)
+                if path.name == "r.h5":
+                    together.wait(60)
+
+        return Destination(Namespace(output=None, force=False), "r.h5").write(write)["output"]
+
+    with ThreadPoolExecutor(6) as pool:
+        names = list(pool.map(job, range(6)))
+    assert [Path(name).read_text() for name in names] == list("012345")
+    assert len(list(Path().iterdir())) == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("r.h5", lambda result: result.save("r.h5")),
+        ("r.npz", lambda result: mpinmf.export_result(result, "r.npz")),
+    ],
+)
+def test_a_file_that_appears_while_another_is_written_is_kept(monkeypatch, name, write):
+    result = mpinmf.factorize("lowrank:30x20", 2, max_iter=2)
+    monkeypatch.setattr(os, "fsync", lambda _: Path(name).write_text("another job's"))
+    with pytest.raises(mpinmf.InputError, match="exists"):
+        write(result)
+    assert [path.read_text() for path in Path().iterdir()] == ["another job's"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"), [(FIT, "r.h5"), ("select-k lowrank:30x20 -k 2 --max-iter 3 --checkpoint c", "r.csv")]
+)
+def test_if_the_folder_is_renamed_the_output_goes_elsewhere(monkeypatch, capsys, command, name):
+    Path("out").mkdir()
+    monkeypatch.setattr(
+        Lines, "__call__", lambda *_: Path("out").exists() and Path("out").rename("moved") and None
+    )
+    main(f"{command} -o out/{name} --json".split())
+    out, err = capsys.readouterr()
+    assert Path(json.loads(out)["output"]) == Path.cwd() / name
+    assert f"saved as {Path.cwd() / name}" in err
+    assert Path(name).stat().st_size
+
+
+def test_if_the_disk_fills_the_result_goes_home(monkeypatch, capsys, tmp_path):
+    def fsync(_):
+        if any(Path().glob(".*draft")):
+            failing(errno.ENOSPC)()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert main(FIT.split()) == 0
+    assert "No space left" in capsys.readouterr().err
+    assert mpinmf.load(tmp_path / "home/lowrank-30x20-k3.h5").k == 3
+
+
+def test_room_is_checked_against_the_disk_the_quota_and_the_limit(monkeypatch):
+    check_room(Path("r.h5"), 10**6)
+    with pytest.raises(mpinmf.InputError, match="No space left"):
+        check_room(Path("r.h5"), 10**18)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, limits[1]))
+    try:
+        with pytest.raises(mpinmf.InputError, match="ulimit -f"):
+            check_room(Path("r.h5"), 10**6)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    monkeypatch.setattr(os, "posix_fallocate", failing(errno.EDQUOT))
+    with pytest.raises(mpinmf.InputError, match=r"no room for the 1\.00 MB.*quota"):
+        check_room(Path("r.h5"), 10**6)
+    assert list(Path().iterdir()) == []
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_logs_that_cannot_be_written_do_not_end_the_run():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with Path("/dev/full").open("w") as full:
+        words = [sys.executable, "-m", "mpinmf", *FIT.split(), "-o", "r.h5"]
+        status = subprocess.run(words, stdout=writing, stderr=full, timeout=300, check=False).returncode
+    os.close(writing)
+    assert (status, mpinmf.load("r.h5").k) == (0, 3)
+
+
+def test_a_closed_log_does_not_either(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert main(FIT.split()) == 0
