@@ -2,31 +2,26 @@
 
 numba's own cache keeps one index per function, which concurrent writers can mix up. It also misses
 edits to a callee in another file, and raises where no folder is writable. Here each compiled
-signature is one file, named by everything that it depends on and put in place by a rename.
+signature is one file, named by everything that it depends on, checksummed, and put in place by a rename.
 """
 
 import hashlib
 import inspect
 import os
-import pickle
 import sys
 import tempfile
 import uuid
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numba
 import platformdirs
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
 
-from mpinmf.runtime.timing import phase
+_SECONDS_FOR_ANOTHER_TO_COMPILE = 120
 
 
 def cache_folder() -> Path:
@@ -34,20 +29,19 @@ def cache_folder() -> Path:
     return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "mpinmf"
 
 
-@cache
-def _folder_for_new(usual: Path) -> Path:
-    """`usual` or, if that is read-only, this user's own folder on the node, which its ranks can share."""
+def _on_the_node(name: str) -> Path:
+    return Path(tempfile.gettempdir()) / f"mpinmf-{os.getuid()}-{name}"
+
+
+def _folders() -> Iterator[Path]:
+    """The usual folder and then, in case that is read-only or full, this user's own on the node."""
+    yield cache_folder()
     with suppress(OSError):
-        usual.mkdir(parents=True, exist_ok=True)
-        if os.access(usual, os.W_OK):
-            return usual
-    spare = Path(tempfile.gettempdir()) / f"mpinmf-{os.getuid()}-kernels"
-    with suppress(OSError):
+        spare = _on_the_node("kernels")
         spare.mkdir(0o700, exist_ok=True)
         # Kernels are code, so nobody else may be able to put one there.
         if (found := spare.lstat()).st_uid == os.getuid() and not found.st_mode & 0o077:
-            return spare
-    return usual
+            yield spare
 
 
 @cache
@@ -60,58 +54,56 @@ def _fingerprint(module: ModuleType) -> str:
     return hashlib.sha256(repr((inspect.getsource(module), constants, parts)).encode()).hexdigest()
 
 
-class KernelCache(NullCache):
-    """Stands in for the cache of one numba dispatcher. Whatever fails only costs a compilation."""
+def _checksum(code: bytes) -> bytes:
+    return zlib.crc32(code).to_bytes(4)
 
-    def __init__(self, dispatcher: Any, name: str, module: ModuleType) -> None:
-        self._name = name
-        self._module = module
-        self._context = dispatcher.targetctx
-        self._compile: Callable[[Any], Any] = dispatcher.compile
-        self._compile_for_args: Callable[..., Any] = dispatcher._compile_for_args
-        dispatcher._cache = self
-        dispatcher.compile = self._compile_once_per_node
-        dispatcher._compile_for_args = self._on_first_call
 
-    def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
-        try:
-            payload = pickle.loads(self._path(sig).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
-        # Loaded code needs only numba's runtime. Its own cache also loads the compiler, which is slow.
-        rtsys.initialize(target_context)
-        return CompileResult._rebuild(target_context, *payload)
+class KernelFiles:
+    """The `Store` of one kernel. Whatever fails only costs a compilation."""
 
-    def save_overload(self, sig: Any, cres: CompileResult) -> None:
-        path = self._path(sig)
-        draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                draft.write_bytes(dumps(cres._reduce()))
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+    def __init__(self, name: str, module: ModuleType) -> None:
+        self._name, self._module = name, module
 
-    def _path(self, sig: Any) -> Path:
-        machine = self._context.codegen().magic_tuple()
-        key = repr((_fingerprint(self._module), sig, machine, numba.__version__, sys.version))
-        path = cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
-        return path if os.access(path, os.R_OK) else _folder_for_new(path.parent) / path.name
+    def load(self, key: str) -> bytes | None:
+        for folder in _folders():
+            with suppress(OSError):
+                contents = (folder / self._file_name(key)).read_bytes()
+                if (code := contents[4:]) and contents[:4] == _checksum(code):
+                    return code
+        return None
 
-    def _on_first_call(self, *arguments: Any) -> Any:
-        with phase("compile"):
-            return self._compile_for_args(*arguments)
+    def save(self, key: str, code: bytes) -> None:
+        for folder in _folders():
+            draft = folder / f"{uuid.uuid4().hex}.draft"
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                try:
+                    draft.write_bytes(_checksum(code) + code)
+                    draft.replace(folder / self._file_name(key))
+                    return
+                finally:
+                    draft.unlink(missing_ok=True)
 
-    def _compile_once_per_node(self, sig: Any) -> Any:
-        """The first process to miss compiles; the others wait for it and then load its file."""
+    @contextmanager
+    def compiling(self, key: str) -> Iterator[None]:
+        """The node's first process to miss compiles, and the others wait for it.
+
+        They then go on all at once, so that if it could not save they do not compile in turn.
+        """
         with ExitStack() as held:
-            path = self._path(sig)
-            with suppress(OSError, NotImplementedError):
-                if not path.exists():
-                    from filelock import FileLock
+            if self.load(key) is None:
+                from filelock import FileLock, Timeout
 
+                with suppress(OSError, NotImplementedError):
                     # The lock is on the node's own disk, since shared file systems often have none.
-                    lock = Path(tempfile.gettempdir()) / f"mpinmf-{os.getuid()}-{path.stem}.lock"
-                    held.enter_context(FileLock(lock, timeout=120))
-            return self._compile(sig)
+                    lock = FileLock(_on_the_node(f"{self._file_name(key)}.lock"))
+                    try:
+                        held.enter_context(lock.acquire(timeout=0))
+                    except Timeout:
+                        lock.acquire(timeout=_SECONDS_FOR_ANOTHER_TO_COMPILE)
+                        lock.release()
+            yield
+
+    def _file_name(self, key: str) -> str:
+        digest = hashlib.sha256(repr((_fingerprint(self._module), key, sys.version)).encode()).hexdigest()
+        return f"{self._name}-{digest[:24]}.bin"

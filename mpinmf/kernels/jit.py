@@ -1,42 +1,22 @@
 """The three ways to compile a function: `helper`, `kernel` and `threaded`."""
 
-import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
 import numba
 
-from mpinmf.kernels.cache import KernelCache
+from mpinmf.kernels.cache import KernelFiles
+from mpinmf.kernels.numba_private import StoreAsCache
+from mpinmf.kernels.pool import (
+    kernel_threads as kernel_threads,
+    require_compiler,
+    thread_count as thread_count,
+    turn_at_the_pool,
+)
 
 # Waking a thread costs about as much as this many vectorised multiply-adds.
 _WORK_PER_THREAD = 100_000
-
-_threads = ContextVar("threads", default=1)
-_importing_process = os.getpid()
-
-
-@contextmanager
-def kernel_threads(count: int) -> Iterator[int]:
-    """Let `threaded` kernels use up to `count` threads; yields how many they can have."""
-    # OpenMP's threads do not survive a fork, so a forked child keeps to one.
-    count = min(count, numba.config.NUMBA_NUM_THREADS) if os.getpid() == _importing_process else 1
-    token = _threads.set(count)
-    if count > 1:
-        before = numba.get_num_threads()
-        numba.set_num_threads(count)
-    try:
-        yield count
-    finally:
-        _threads.reset(token)
-        if count > 1:
-            numba.set_num_threads(before)
-
-
-def thread_count() -> int:
-    return _threads.get()
 
 
 def helper(function: Callable[..., Any], **options: Any) -> Any:
@@ -62,8 +42,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def _cached(function: Callable[..., Any], name: str, module: str, **options: Any) -> Any:
+    if numba.config.DISABLE_JIT:
+        return lambda *_: require_compiler()
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    KernelCache(dispatcher, name, sys.modules[module])
+    StoreAsCache(dispatcher, KernelFiles(name, sys.modules[module]))
     return dispatcher
 
 
@@ -83,10 +65,11 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
     launcher = _cached(launch, launch.__qualname__, function.__module__, parallel=True)
 
     def run(work: int, *arguments: Any) -> None:
-        if work < 2 * _WORK_PER_THREAD or (threads := _threads.get()) == 1:
+        if work < 2 * _WORK_PER_THREAD or (threads := thread_count()) == 1:
             share_of(0, 1, *arguments)
         else:
-            launcher(min(threads, work // _WORK_PER_THREAD), arguments)
+            with turn_at_the_pool():
+                launcher(min(threads, work // _WORK_PER_THREAD), arguments)
 
     return run
 
