@@ -159,3 +159,16 @@ def test_every_rank_of_a_script_may_save_at_once():
     )
     assert mpirun(4, "", ("-m", "mpi4py", "-c", script)) == (0, "", "")
     assert list(Path().iterdir()) == [Path("r.h5")]
+
+
+def test_a_fit_without_comm_stays_out_of_the_launch():
+    """Only one rank fits, and MPI must still start afterwards, as it can only once."""
+    script = (
+        "import sys, mpinmf\n"
+        "from mpinmf.runtime.launch import announced_rank\n"
+        "if announced_rank() == 1: mpinmf.factorize('mesh:12x12', 16, method='multifrontal', max_iter=2)\n"
+        "assert not [name for name in ('mpi4py.MPI', 'petsc4py.PETSc') if name in sys.modules]\n"
+        "from mpi4py import MPI\n"
+        "assert MPI.COMM_WORLD.allreduce(1) == 2"
+    )
+    assert mpirun(2, "", ("-c", script)) == (0, "", "")

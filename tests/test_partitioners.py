@@ -1,12 +1,9 @@
 """Every partitioner keeps one contract, and `parmetis` is the real ParMETIS."""
 
-import os
-import subprocess
-import sys
 import zlib
-from pathlib import Path
 
 import numpy as np
+import processes
 import pytest
 import scipy.sparse as sp
 from hypothesis import given, strategies as st
@@ -52,20 +49,21 @@ def fingerprint(partitioner):
     return zlib.crc32(bisect(graph, np.ones(900, dtype=int), partitioner).tobytes())
 
 
-def run_python(code, *arguments):
+def run_python(code, *arguments, **settings):
     """The output of a fresh process, in which `load()` imports this module."""
     prelude = "import sys\ndef load():\n    import test_partitioners\n    return test_partitioners\n"
-    folder = Path(__file__).parent
-    process = subprocess.run(
-        [sys.executable, "-c", prelude + code, *arguments],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(folder.parent)])},
-        capture_output=True,
-        text=True,
-        timeout=300,
-        check=False,
-    )
-    assert process.returncode == 0, process.stderr
-    return process.stdout
+    return processes.run_python(prelude + code, *arguments, **settings)
+
+
+def fingerprints(partitioner):
+    """Of graphs from tiny to large enough to be coarsened, with uneven weights."""
+    prints = []
+    for seed, n in enumerate([2, 3, 5, 12, 40, 41, 150, 700, 2000] * 3):
+        rng = np.random.default_rng(seed)
+        upper = sp.triu(sp.random_array((n, n), density=min(1, 8 / n), rng=rng) * 9, 1).ceil()
+        weights = rng.integers(1, 10 ** (1 + seed % 7), n)
+        prints.append(zlib.crc32(bisect(as_graph(upper), weights, partitioner).tobytes()))
+    return prints
 
 
 def test_a_grid_is_cut_across_its_short_side(partitioner):
@@ -104,12 +102,6 @@ def test_odd_graphs_split_in_silence(partitioner, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_sides_repeat_from_call_to_call_and_process_to_process(partitioner):
-    first = fingerprint(partitioner)
-    assert fingerprint(partitioner) == first
-    assert run_python(f"print(load().fingerprint('{partitioner}'))") == f"{first}\n"
-
-
 def test_a_graph_beyond_32_bits_is_refused(partitioner):
     edges = np.broadcast_to(np.int32(1), 2**31)
     with pytest.raises(InputError, match="32-bit"):
@@ -122,25 +114,33 @@ def test_an_unknown_name_is_refused():
 
 
 @needs_parmetis
-def test_parmetis_is_not_scotchs_imitation():
-    """The imitation draws on Scotch's generator, so it would follow the seed and move the state."""
-    from mpinmf.dissection.petsc import load_petsc
-
+def test_petsc_under_mpi_gives_the_parts_of_the_serial_calls():
+    """This also shows that PETSc runs the real ParMETIS, and not PT-Scotch's imitation."""
+    code = """
+from mpi4py import MPI
+from mpinmf.dissection import serial
+del serial.Metis.bisect, serial.Scotch.bisect
+print([load().fingerprints(name) for name in ("parmetis", "ptscotch")])
+"""
     assert default_partitioner() == "parmetis"
-    scotch = load_petsc("ptscotch").library
-    draws, results = [], []
-    for run in (lambda: None, lambda: results.append(fingerprint("parmetis"))):
-        scotch.SCOTCH_randomReset()
-        run()
-        draws.append(scotch.SCOTCH_randomVal(2**30))
-    assert draws[0] == draws[1]
-    scotch.SCOTCH_randomSeed(77)
-    assert fingerprint("parmetis") == results[0]
+    assert run_python(code) == f"{[fingerprints(name) for name in ('parmetis', 'ptscotch')]}\n"
+
+
+def test_threads_may_make_their_first_cuts_at_once_and_none_starts_mpi(partitioner):
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+from mpinmf.dissection import partitioners
+partitioners.available_partitioners = list  # or the tests' module would load the libraries on import
+with ThreadPoolExecutor(4) as pool:
+    print(set(pool.map(load().fingerprint, [sys.argv[1]] * 12)))
+print([name for name in ("mpi4py.MPI", "petsc4py.PETSc") if name in sys.modules])
+"""
+    assert run_python(code, partitioner) == f"{ {fingerprint(partitioner)} }\n[]\n"
 
 
 @needs_parmetis
 def test_pymetis_may_load_before_parmetis():
-    code = "import pymetis\nprint(load().fingerprint('metis'), load().fingerprint('parmetis'))"
+    code = "import pymetis, mpi4py.MPI\nprint(load().fingerprint('metis'), load().fingerprint('parmetis'))"
     assert run_python(code) == f"{fingerprint('metis')} {fingerprint('parmetis')}\n"
 
 
@@ -150,8 +150,8 @@ def test_pymetis_is_linked_before_parmetis_can_capture_its_calls():
 
     code = """
 import ctypes, os
-from mpinmf.dissection.partitioners import default_partitioner
-default_partitioner()
+from mpinmf.dissection.serial import expose_parmetis
+expose_parmetis()
 ctypes.CDLL(sys.argv[1], mode=os.RTLD_NOLOAD)
 print("pymetis" in sys.modules)
 """
@@ -162,19 +162,16 @@ print("pymetis" in sys.modules)
 def test_petsc_imported_first_never_passes_off_the_imitation():
     code = """
 from petsc4py import PETSc
-tests = load()
-try:
-    print(tests.fingerprint("parmetis"))
-except tests.InputError as error:
-    print(tests.default_partitioner(), "before importing PETSc" in str(error))
+from mpi4py import MPI
+print(load().default_partitioner(), load().fingerprint("parmetis"))
 """
-    assert run_python(code) in (f"{fingerprint('parmetis')}\n", "metis True\n")
+    assert run_python(code) == f"parmetis {fingerprint('parmetis')}\n"
 
 
 @needs_parmetis
 def test_petsc_leaves_the_arguments_and_signals_alone():
     code = """
-import os, signal
+import os, signal, mpi4py.MPI
 signal.signal(signal.SIGQUIT, lambda *_: print("ours"))
 load().fingerprint("parmetis")
 os.kill(os.getpid(), signal.SIGQUIT)

@@ -1,10 +1,11 @@
 """Graph bisection by ParMETIS, PT-Scotch or METIS, on one process, behind one interface.
 
-Nothing here communicates. A library is loaded when it is first asked for.
+Nothing here communicates or starts MPI. A library is loaded when it is first asked for.
 """
 
 import ctypes
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -14,7 +15,8 @@ import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.dissection.graph import Graph
-from mpinmf.dissection.petsc import load_petsc
+from mpinmf.dissection.petsc import petsc_if_mpi_runs
+from mpinmf.dissection.serial import Metis, Scotch
 from mpinmf.errors import InputError
 
 _Backend: TypeAlias = Callable[[Array, Array, Array, Array], Array]
@@ -22,6 +24,8 @@ _Backend: TypeAlias = Callable[[Array, Array, Array, Array], Array]
 
 _INDEX_LIMIT = 2**31 - 1
 _WEIGHT_LIMIT = 2**29
+# The libraries, and their random generators, have one state for the whole process.
+_one_at_a_time = threading.Lock()
 
 
 def available_partitioners() -> list[str]:
@@ -58,8 +62,9 @@ def bisect(graph: Graph, vertex_weights: Array, partitioner: str) -> Array:
         # There is nothing to cut, and the libraries take an empty array for a missing one.
         side = 2 * np.cumsum(vertex_weights) - vertex_weights > vertex_weights.sum()
     else:
-        offsets = graph.offsets.astype(np.int32)
-        side = backend(offsets, graph.neighbours, _narrow(graph.weights), _narrow(vertex_weights)) == 1
+        weights = _narrow(graph.weights), _narrow(vertex_weights)
+        with _one_at_a_time:
+            side = backend(graph.offsets.astype(np.int32), graph.neighbours, *weights) == 1
     if np.count_nonzero(side) in (0, n):
         # The libraries give up on balance when the graph is tiny or one vertex outweighs the rest.
         side = np.arange(n) == np.argmax(vertex_weights)
@@ -84,14 +89,16 @@ def _is_available(name: str) -> bool:
 def _backend(name: str) -> _Backend:
     if name not in _LOADERS:
         raise InputError(f"unknown partitioner {name!r}: choose from {', '.join(PARTITIONERS)}")
-    return _LOADERS[name]()
+    with _one_at_a_time:
+        return _LOADERS[name]()
 
 
 def _load_metis() -> _Backend:
     try:
         import pymetis
     except ImportError as error:
-        raise InputError(f"the partitioner 'metis' needs pymetis ({error}): pip install pymetis") from error
+        cure = "pip install pymetis, which on ARM Linux needs a C++ compiler; or use --method global"
+        raise InputError(f"the partitioner 'metis' needs pymetis ({error}): {cure}") from error
 
     def backend(offsets: Array, neighbours: Array, edge_weights: Array, vertex_weights: Array) -> Array:
         adjacency = pymetis.CSRAdjacency(offsets, neighbours)
@@ -105,27 +112,47 @@ def _load_metis() -> _Backend:
 
 
 def _load_parmetis() -> _Backend:
-    petsc = load_petsc("parmetis")
-    if not petsc.has_real_parmetis:
-        raise InputError(
-            "PETSc was imported before ParMETIS was loaded, so its 'parmetis' would run PT-Scotch: call "
-            "mpinmf.dissection.partitioners.default_partitioner() before importing PETSc, start Python "
-            "with libparmetis in LD_PRELOAD, or use the partitioner 'metis'"
-        )
-    return partial(petsc.bisect, "parmetis")
+    with _needing_petsc("parmetis"):
+        return partial(_with_petscs_package, "parmetis", Metis())
 
 
 def _load_ptscotch() -> _Backend:
-    petsc = load_petsc("ptscotch")
+    with _needing_petsc("ptscotch"):
+        scotch = Scotch()
 
     def backend(*graph: Array) -> Array:
         # Scotch's generator runs on from call to call, and its threads race.
-        petsc.library.SCOTCH_randomSeed(ctypes.c_int64(1))
-        petsc.library.SCOTCH_randomReset()
+        scotch.library.SCOTCH_randomSeed(ctypes.c_int64(1))
+        scotch.library.SCOTCH_randomReset()
         with _environment("SCOTCH_PTHREAD_NUMBER", "1"):
-            return petsc.bisect("ptscotch", *graph)
+            return _with_petscs_package("ptscotch", scotch, *graph)
 
     return backend
+
+
+def _with_petscs_package(
+    package: str, serial: Metis | Scotch, offsets: Array, neighbours: Array, costs: Array, weights: Array
+) -> Array:
+    """Through PETSc where MPI is running, and otherwise by the call that PETSc would end in."""
+    # PETSc wants each vertex's neighbours in order.
+    n = len(weights)
+    order = np.argsort(np.arange(0, n * n, n).repeat(np.diff(offsets)) + neighbours)
+    graph = offsets, neighbours[order], costs[order], weights
+    petsc = petsc_if_mpi_runs()
+    if petsc and petsc.runs(package, serial.library):
+        return petsc.bisect(package, *graph)
+    return serial.bisect(*graph)
+
+
+@contextmanager
+def _needing_petsc(package: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, OSError) as error:
+        raise InputError(
+            f"the partitioner '{package}' needs a PETSc that has it ({error}): use the partitioner 'metis', "
+            "or scripts/run, or: conda install -c conda-forge petsc4py"
+        ) from error
 
 
 _LOADERS = {"parmetis": _load_parmetis, "ptscotch": _load_ptscotch, "metis": _load_metis}

@@ -1,20 +1,17 @@
 """PETSc's graph partitioning on one process, started so that it disturbs neither the program nor the job."""
 
 import ctypes
-import os
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache
-from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mpinmf.arrays import Array
-from mpinmf.errors import InputError
+from mpinmf.dissection.serial import expose_parmetis
+from mpinmf.runtime.openmp import was_forked
 
-_CURE = "use the partitioner 'metis', or scripts/run, or: conda install -c conda-forge petsc4py"
 _PARMETIS_ENTRY = "ParMETIS_V3_PartKway"
 _PREFIX = "mpinmf_"
 _OPTIONS = {"mat_partitioning_nparts": "2", "mat_partitioning_use_edge_weights": "true"}
@@ -27,31 +24,25 @@ class Petsc:
         import petsc4py
         from mpi4py import MPI
 
-        _bind_pymetis()
-        # PT-Scotch exports an imitation of ParMETIS's entry point, which conda-forge's PETSc links first.
-        # Only a global symbol that is there when PETSc loads takes precedence over it.
-        config = petsc4py.get_config()
-        folder = Path(config["PETSC_DIR"], config.get("PETSC_ARCH", ""), "lib")
-        paths = [path for suffix in ("so", "dylib") if (path := folder / f"libparmetis.{suffix}").exists()]
-        scope = os.RTLD_LOCAL if "petsc4py.PETSc" in sys.modules else os.RTLD_GLOBAL
-        parmetis = ctypes.CDLL(str(paths[0]), mode=scope) if paths else None
-
+        expose_parmetis()
         # The default communicator would wait for ranks that never come, and the default arguments are the
         # program's own. The call does nothing if the user has started PETSc already.
         petsc4py.init(["mpinmf", "-no_signal_handler", "-skip_petscrc"], comm=MPI.COMM_SELF)
         self.api: Any = sys.modules["petsc4py.PETSc"]
         self.library = ctypes.CDLL(self.api.__file__)
+
+    def runs(self, package: str, library: ctypes.CDLL) -> bool:
+        """Whether PETSc has `package`, and would run the one in `library` and no imitation of it."""
         linked = _parmetis_entry(ctypes.CDLL(None)) or _parmetis_entry(self.library)
-        self.has_real_parmetis = parmetis is None or linked == _parmetis_entry(parmetis)
+        is_real = package != "parmetis" or linked == _parmetis_entry(library)
+        return is_real and self.api.Sys.hasExternalPackage(package)
 
     def bisect(
         self, package: str, offsets: Array, neighbours: Array, edge_weights: Array, vertex_weights: Array
     ) -> Array:
-        """Each vertex's part, 0 or 1, as `package` finds it. All arrays are int32."""
+        """Each vertex's part, 0 or 1, as `package` finds it. Each vertex's neighbours are in order."""
         api, n = self.api, len(vertex_weights)
-        # PETSc wants each vertex's neighbours in order.
-        order = np.argsort(np.arange(0, n * n, n).repeat(np.diff(offsets)) + neighbours)
-        csr = offsets, neighbours[order], edge_weights[order].astype(api.ScalarType)
+        csr = offsets, neighbours, edge_weights.astype(api.ScalarType)
         options = api.Options(_PREFIX)
         for name, value in _OPTIONS.items():
             options[name] = value
@@ -81,34 +72,17 @@ class Petsc:
             raise self.api.Error(code)
 
 
-def load_petsc(package: str) -> Petsc:
-    """PETSc, started on first use. Raises InputError unless it is installed and built with `package`."""
-    try:
-        petsc = _start()
-    except (ImportError, OSError, RuntimeError) as error:
-        raise InputError(f"the partitioner '{package}' needs PETSc ({error}): {_CURE}") from error
-    if not petsc.api.Sys.hasExternalPackage(package):
-        raise InputError(f"this PETSc was built without '{package}': {_CURE}")
-    return petsc
+def petsc_if_mpi_runs() -> Petsc | None:
+    """PETSc, started on first use, but only where the program has started MPI and this thread may call it."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is None or not mpi.Is_initialized() or mpi.Is_finalized() or was_forked():
+        return None
+    return _start() if mpi.Is_thread_main() else None
 
 
 @cache
 def _start() -> Petsc:
     return Petsc()
-
-
-def _bind_pymetis() -> None:
-    """Link pymetis's extension to its own METIS now, without importing it.
-
-    ParMETIS exports a copy of METIS, which would capture the calls of a pymetis loaded after it. PyPI's
-    pymetis has 64-bit integers where that copy has 32.
-    """
-    spec = PathFinder.find_spec("pymetis")
-    for folder in (spec and spec.submodule_search_locations) or []:
-        for path in Path(folder).glob(f"*{EXTENSION_SUFFIXES[-1]}"):
-            # A broken pymetis is reported to whoever asks for it, and is no reason to go without PETSc.
-            with suppress(OSError):
-                ctypes.CDLL(str(path))
 
 
 def _parmetis_entry(library: ctypes.CDLL) -> int | None:
