@@ -11,9 +11,9 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
 from mpinmf.arrays import as_dense
-from mpinmf.data.preparation import apply_steps, fit_steps, match_columns
+from mpinmf.data.gaps import Gaps
+from mpinmf.data.preparation import apply_steps, fit_steps
 from mpinmf.errors import InputError
-from mpinmf.io.dataset import Dataset
 from mpinmf.parallel.comm import Communicator
 
 REFERENCES = {
@@ -65,13 +65,31 @@ def test_rows_spread_over_ranks(layout):
     np.testing.assert_allclose(np.vstack([as_dense(result) for result in results]), expected)
 
 
+def with_gaps(A, missing, layout, lists_gaps):
+    return layout(np.where(missing, 0, A)), Gaps(csr_array(missing == lists_gaps, dtype=float), lists_gaps)
+
+
 @layouts
-def test_missing_entries_stay_missing_and_spoil_nothing(layout):
-    holed = COUNTS.copy()
-    holed[0, 3] = np.nan
-    expected = fit_steps(Communicator(), COUNTS, STEP_NAMES)[0]
-    expected[0, 3] = np.nan
-    np.testing.assert_allclose(as_dense(fit_steps(Communicator(), layout(holed), STEP_NAMES)[0]), expected)
+@pytest.mark.parametrize("lists_gaps", [True, False])
+@pytest.mark.parametrize("step", STEP_NAMES)
+def test_gaps_leave_proportional_rows_as_they_would_be_whole(layout, lists_gaps, step):
+    random = np.random.default_rng(0)
+    A = np.outer(random.lognormal(size=40), random.lognormal(size=12))
+    missing = random.random(A.shape) < 0.3
+    local, gaps = with_gaps(A, missing, layout, lists_gaps)
+    expected = np.where(missing, 0, REFERENCES[step](A))
+    np.testing.assert_allclose(
+        as_dense(fit_steps(Communicator(), local, [step], gaps)[0]), expected, rtol=1e-6
+    )
+    learned = fit_steps(Communicator(), layout(A), [step])[1]
+    np.testing.assert_allclose(as_dense(apply_steps(local, [step], learned, gaps)), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_gaps_are_not_zeros_in_proportions(others):
+    A = np.array([[1, np.nan, np.nan, 1], [np.nan] * 4, *[[1, 1, 1, 1]] * others])
+    local, gaps = with_gaps(A, np.isnan(A), np.array, True)
+    np.testing.assert_allclose(fit_steps(Communicator(), local, ["proportions"], gaps)[0], local / 4)
 
 
 def test_refusals():
@@ -81,24 +99,3 @@ def test_refusals():
         fit_steps(Communicator(), -COUNTS, ["log1p"])
     with pytest.raises(InputError, match="7 were prepared"):
         apply_steps(COUNTS[:, :2], ["tfidf"], {"0-tfidf": np.ones(7)})
-
-
-@layouts
-def test_columns_are_matched_by_name(layout):
-    dataset = Dataset(layout([[1.0, 2, 3, 4]]), column_names=["b", "extra", "a", "b"])
-    matched, notes = match_columns(dataset, ["a", "b", "b"])
-    assert as_dense(matched.matrix).tolist() == [[3, 1, 4]]
-    assert "left out: 1 (extra)" in notes[1]
-    assert match_columns(matched, ["a", "b", "b"])[1] == match_columns(dataset, None)[1] == []
-    with pytest.raises(InputError, match="named 'b'"):
-        match_columns(dataset, ["a", "b"])
-    with pytest.raises(InputError, match="lacks 2"):
-        match_columns(dataset, ["p", "q"])
-
-
-def test_absent_columns_are_zero_only_in_a_sparse_matrix():
-    matched, notes = match_columns(Dataset(csr_array([[1.0, 2]]), None, ["c", "a"]), ["a", "b", "c", "d"])
-    assert matched.matrix.toarray().tolist() == [[2, 0, 1, 0]]
-    assert "zero: 2 (b, d)" in notes[1]
-    with pytest.raises(InputError, match=r"lacks 1 \(b\)"):
-        match_columns(Dataset(np.ones((1, 2)), None, ["c", "a"]), ["a", "b", "c"])

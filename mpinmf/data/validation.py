@@ -1,6 +1,5 @@
 """From whatever a caller passes to a matrix that the kernels can trust."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse
-from mpinmf.errors import InputError
+from mpinmf.errors import InputError, flag, wording
 from mpinmf.io.canonical import canonical_csr, check_numeric, check_shape, format_shape
+from mpinmf.io.faults import blaming
 from mpinmf.runtime.memory import require_memory
 
 NEGATIVES = ("error", "abs", "clip", "shift-nonzeros")
@@ -20,7 +20,6 @@ DTYPES = ("float32", "float64")
 # Values are visited in blocks that stay in cache: several operations then cost one pass over memory,
 # and temporaries stay small.
 _BLOCK = 2**16
-_OF_PLAIN_FITS = "of the fit, but only under --model nmf"
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,7 @@ def prepare(
     minimum: float = 0.0,
     signed: bool = False,
     part: Part = _WHOLE,
+    advise: bool = True,
 ) -> Prepared:
     """Check an m x n array-like or scipy sparse matrix, and copy it only if it needs a change.
 
@@ -66,7 +66,7 @@ def prepare(
     float64. The names serve to say where a bad entry is. For a part of a matrix, `minimum` is the least
     entry of the whole, which `shift-nonzeros` needs. With `signed`, negative entries are no error.
     With a `part` it communicates, and the names, messages and notes are those of the whole matrix.
-    Raises InputError.
+    Raises InputError, which with `advise` names the options that would let such data through.
     """
     if negatives not in NEGATIVES:
         raise InputError(f"--negatives must be one of {', '.join(NEGATIVES)}, not {negatives!r}.")
@@ -74,20 +74,22 @@ def prepare(
         raise InputError(f"--dtype must be one of {', '.join(DTYPES)}, not {dtype!r}.")
     sparse = issparse(matrix)
     with part.agreeing():
-        A = canonical_csr(matrix, keep_float32=dtype != "float64") if sparse else contiguous(matrix)
+        A = (
+            canonical_csr(matrix, keep_float32=dtype != "float64")
+            if sparse
+            else contiguous(matrix, advise=advise)
+        )
     target = np.dtype(dtype or ("float32" if A.dtype.type is np.float32 else "float64"))
 
     entries = _Entries(A, row_names, column_names, part)
-    low, high = entries.finite_range()
+    low, high = entries.finite_range(advise)
     magnitude = max(float(high), -float(low))
     if signed and negatives == "error":
         low, high = 0, magnitude
     low = minimum if minimum < low and minimum < 0 else low
     if low < 0 and negatives == "error":
-        raise InputError(
-            f"the matrix has {entries.describe('negative', lambda x: x < 0)}. NMF needs non-negative data: "
-            "choose --negatives abs, clip or shift-nonzeros."
-        )
+        found = entries.describe("negative", lambda x: x < 0)
+        raise InputError(wording().negative_entries(found) if advise else f"the matrix has {found}.")
 
     values, notes = entries.values, list[str]()
     if low < 0 or values.dtype != target or not all(part.allgather(values.flags.aligned)):
@@ -104,12 +106,10 @@ def prepare(
     return Prepared(_with_values(A, values, drop_zeros=may_hold_zeros and not values.all()), notes, largest)
 
 
-def prepare_option(matrix: Any, option: str, dtype: str) -> DenseOrSparse:
-    """`prepare` for a matrix that an option gives. A refusal names it, and drops advice about the data."""
-    try:
-        return prepare(matrix, dtype=dtype).matrix
-    except InputError as error:
-        raise InputError(f"{option}: {re.split(' NMF needs| --missing', str(error))[0]}") from error
+def prepare_option(matrix: Any, option: str, dtype: str | None, *, signed: bool = False) -> DenseOrSparse:
+    """`prepare` for a matrix that an option gives. A refusal names it, and has no advice about the data."""
+    with blaming(option):
+        return prepare(matrix, dtype=dtype, signed=signed, advise=False).matrix
 
 
 def least_entry(matrix: Any) -> float:
@@ -118,7 +118,7 @@ def least_entry(matrix: Any) -> float:
     return min(0.0, float(_Entries(A, None, None).finite_range()[0]))
 
 
-def contiguous(matrix: Any) -> Array:
+def contiguous(matrix: Any, *, advise: bool = True) -> Array:
     """An array-like as a numeric, C- or F-contiguous m x n ndarray."""
     try:
         A = np.asarray(matrix)
@@ -132,8 +132,8 @@ def contiguous(matrix: Any) -> Array:
     check_numeric(A.dtype)
     if np.ma.isMaskedArray(matrix) and np.ma.is_masked(matrix):
         raise InputError(
-            f"the matrix has {_count(int(np.ma.count_masked(matrix)), 'masked')}, which --missing nan "
-            f"leaves out {_OF_PLAIN_FITS}. Otherwise fill them first, for example with `matrix.filled(0)`."
+            f"the matrix has {_count(int(np.ma.count_masked(matrix)), 'masked')}. Fill them first, "
+            f"for example with `matrix.filled(0)`.{_leaving_out('masked') * advise}"
         )
     if not A.flags.forc:
         require_memory(A.nbytes, f"a contiguous copy of the {format_shape(A.shape)} matrix")
@@ -157,7 +157,7 @@ class _Entries:
             if names is not None and len(names) != side:
                 raise InputError(f"there are {len(names):,} {axis} names for {side:,} {axis}s.")
 
-    def finite_range(self) -> tuple[Any, Any]:
+    def finite_range(self, advise: bool = True) -> tuple[Any, Any]:
         """The least and greatest value, after refusing any that are complex, NaN or infinite."""
         if self.values.dtype.kind == "c":
             found = self.describe("complex", lambda x: x.imag != 0) or "a complex type"
@@ -166,7 +166,7 @@ class _Entries:
         extremes = np.array([pair for pairs in self.part.allgather(own) for pair in pairs] or [(0, 0)])
         if not np.isfinite(extremes).all():
             faults = (self.describe("NaN", np.isnan), self.describe("infinite", np.isinf))
-            advice = f" --missing nan leaves NaN entries out {_OF_PLAIN_FITS}." if faults[0] else ""
+            advice = _leaving_out("NaN") if faults[0] and advise else ""
             found = " and ".join(filter(None, faults))
             raise InputError(f"the matrix has {found}. Replace them, or remove their rows.{advice}")
         return extremes.min(), extremes.max()
@@ -280,6 +280,10 @@ def _with_values(A: Sparse, values: Array, *, drop_zeros: bool) -> Sparse:
 def _blocks(values: Array) -> Iterator[tuple[int, Array]]:
     for start in range(0, values.size, _BLOCK):
         yield start, values[start : start + _BLOCK]
+
+
+def _leaving_out(kind: str) -> str:
+    return f" {flag('missing', 'nan')} leaves {kind} entries out of the fit."
 
 
 def _count(n: int, kind: str) -> str:
