@@ -140,10 +140,17 @@ class Result(Record):
         return largest_in_rows(transposed(self.factors[1]))
 
     def predict(self, rows: Any, columns: Any) -> Array:
-        """The entries (rows[i], columns[i]) of W H, or of W S H, without forming it.
+        """Entries of W H, or of W S H, without forming it.
 
-        The two arrays of indices are broadcast together, and the result has their shape. They count from
-        0 in the whole matrix, and must be among this rank's `rows` and `columns`.
+        Parameters
+        ----------
+        rows, columns : array-like of int
+            Broadcast together. They count from 0 in the whole matrix, and must be among this rank's.
+
+        Returns
+        -------
+        ndarray
+            The entries (rows[i], columns[i]), in the shape of the indices.
         """
         if self.options.get("model") == "kernel":
             raise InputError("the kernel model approximates in feature space, so it predicts no entries.")
@@ -180,10 +187,16 @@ class Result(Record):
         return W, H
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False, comm: Any = None) -> None:
-        """Write an HDF5 file, whole or not at all. An existing file is refused, unless `force` is set.
+        """Write an HDF5 file, whole or not at all, which `mpinmf.load` reads.
 
-        A file of this same run does not count, so every rank that has the factors may save them at once.
-        With the run's `comm`, all its ranks call this together, and rank 0 writes what they hold.
+        Parameters
+        ----------
+        path : str or path
+        force : bool
+            Replace an existing file, which is otherwise refused. A file of this same run does not count, so
+            every rank that has the factors may save them at once.
+        comm : mpi4py communicator, optional
+            That of the run. All its ranks then call this together, and rank 0 writes what they hold.
         """
         from mpinmf.io.store.result_file import write_result
         from mpinmf.io.store.spread_result import saved_by_root

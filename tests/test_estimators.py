@@ -194,6 +194,21 @@ def test_assigned_components_are_the_ones_used():
     assert model.fit(X).components_.shape == (3, 25)
 
 
+@pytest.mark.parametrize("parameters", [{}, KL, {"alpha_W": 0.1, "l1_ratio": 0.5}], ids=str)
+def test_components_may_be_assigned_before_a_fit_and_parameters_set_after_one(parameters):
+    refitted, unfitted = NMF(3, random_state=0).fit(X).set_params(**parameters), NMF(**parameters)
+    theirs = decomposition.NMF(3, tol=0, max_iter=5000, **parameters)
+    theirs.components_ = unfitted.components_ = refitted.components_
+    for model in (refitted, unfitted):
+        np.testing.assert_allclose(model.transform(X), theirs.transform(X), atol=5e-3)
+    assert not hasattr(unfitted, "labels_")
+
+
+def test_a_vector_has_an_inverse_transform():
+    model = NMF(3, random_state=0).fit(X)
+    np.testing.assert_allclose(model.inverse_transform([1, 2, 3]), [1, 2, 3] @ model.components_, strict=True)
+
+
 def test_sparse_factors_stay_sparse_until_asked_for():
     A = read("mesh:40x40").matrix
     model = NMF(64, method="multifrontal", sparse_output=True, random_state=0)

@@ -185,7 +185,7 @@ def test_a_few_holes_leave_sparse_data_sparse(loss):
     ("data", "options", "message"),
     [
         ([[1, np.nan]], {}, "1 NaN entry .*--missing nan"),
-        ([[1, np.nan]], {"model": "semi"}, "--missing nan .* only under --model nmf"),
+        ([[1, np.nan]], {"model": "semi"}, "--missing nan leaves"),
         (np.ma.masked_equal([[1, 2]], 2), {}, "1 masked entry.*--missing nan"),
         ([[1, np.nan]], {"weights": [[0, 1]]}, "--missing nan"),
         ([[np.inf, np.nan]], {"missing": "nan"}, "1 infinite entry"),

@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from references import planted
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfTransformer
 
+import mpinmf
 from mpinmf import factorize, load, transform
 from mpinmf.cli.main import main
 
@@ -84,3 +86,23 @@ def test_the_command_line_transposes_and_scores(tmp_path, monkeypatch, capsys):
 
 def test_a_cube_keeps_its_image_shape():
     assert factorize(COUNTS.reshape(5, 8, 12), 2).image_shape == (5, 8)
+
+
+def test_named_components_are_named_wherever_they_are_shown(tmp_path):
+    result = factorize(TABLE, 3, max_iter=3, image_shape=(5, 8))
+    result.fixed_names, names = ["<b>$\\x$", "-OH"], ["<b>$\\x$", "-OH", "component_2"]
+    assert list(mpinmf.to_frame(result, "W").columns) == list(mpinmf.to_frame(result, "H").index) == names
+    assert list(mpinmf.top_features(result, 1)["component"]) == [*names[:2], 2]
+    for suffix in ("csv", "npz", "h5ad"):
+        mpinmf.export_result(result, tmp_path / f"out.{suffix}")
+    assert '"\'-OH"' in (tmp_path / "out-W.csv").read_text()
+    assert np.load(tmp_path / "out.npz")["component_names"].tolist() == names
+    with h5py.File(tmp_path / "out.h5ad") as file:
+        assert file["uns/nmf/component_names"].asstr()[()].tolist() == names
+    mpinmf.write_report(result, tmp_path / "page.html")
+    assert "<h3>&lt;b&gt;$\\x$" in (tmp_path / "page.html").read_text()
+
+
+def test_a_series_of_labels_is_scored_by_name():
+    result = factorize(TABLE, 3, max_iter=5)
+    assert mpinmf.score_labels(result, pd.Series(result.labels, TABLE.index)[::-1])["accuracy"] == 1

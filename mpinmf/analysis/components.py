@@ -36,7 +36,7 @@ class Leaders(NamedTuple):
 def tables(result: Result) -> dict[str, Table]:
     """W, H, S where there is one, and the weights as a column."""
     W, H = result.factors
-    components = [f"component_{j}" for j in range(result.k)]
+    components = result.component_names
     found = {"W": Table(W, row_names(result), components, "row", "component")}
     if result.S is None:
         found["H"] = Table(H, components, feature_names(result), "component", "feature")
@@ -45,6 +45,18 @@ def tables(result: Result) -> dict[str, Table]:
         found["S"] = Table(result.S, components, inner, "component", "feature_component")
         found["H"] = Table(H, inner, feature_names(result), "feature_component", "feature")
     return found | {"weights": Table(result.weights[:, None], components, ["weight"], "component", "")}
+
+
+def component_label(result: Result, component: int) -> str | int:
+    """Its name if it has one of its own, and otherwise its index."""
+    given = result.fixed_names or []
+    return given[component] if component < len(given) else component
+
+
+def component_title(result: Result, component: int, word: str = "component") -> str:
+    """Its name, or such as "component 3"."""
+    label = component_label(result, component)
+    return label if isinstance(label, str) else f"{word} {label}"
 
 
 def table_of(result: Result, factor: str) -> Table:

@@ -52,13 +52,39 @@ def export_result(
     force: bool = False,
     inputs: tuple[Path, ...] = (),
 ) -> Exported:
-    """Write the factors in the format that `path` ends with: .csv, .tsv, .mtx, .npz, .mat or .h5ad.
+    """Write the factors for other programs. No file appears until all are whole.
 
-    The first three hold one matrix, so `out.csv` becomes `out-W.csv`, `out-H.csv` and so on, unless
-    `factor` picks one. `layout` is `dense`, `sparse`, or `auto`: dense unless a sparse factor is large or
-    goes to .mtx. An .h5ad has the factors under names made from `key`, beside the data of `into`: another
-    .h5ad, or any file that `read` takes. No file appears until all are whole. Existing ones are refused
-    unless `force` is set, and `inputs` even then.
+    Parameters
+    ----------
+    result : Result
+    path : str or path
+        Ends in .csv, .tsv, .mtx, .npz, .mat or .h5ad. The first three hold one matrix, so `out.csv` becomes
+        `out-W.csv` (m x k), `out-H.csv` (k x n) and so on.
+    factor : {"W", "H", "S", "weights"}, optional
+        Write only this matrix, to exactly `path`.
+    layout : {"auto", "dense", "sparse"}
+        "auto" is dense, unless a sparse factor is large or goes to .mtx.
+    into : str or path, optional
+        For an .h5ad, the data to go with the factors: another .h5ad, or any file that `read` takes.
+    key : str
+        In an .h5ad, W is `obsm["X_<key>"]` and the transpose of H is `varm["<key>_loadings"]`.
+    force : bool
+        Replace existing files, which are otherwise refused.
+    inputs : tuple of Path
+        Files that not even `force` may replace.
+
+    Returns
+    -------
+    files : list of Path
+    notes : list of str
+        What to know, such as rows that could not be matched.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3)
+    >>> [file.name for file in mpinmf.export_result(result, "out.csv").files]
+    ['out-W.csv', 'out-H.csv', 'out-weights.csv']
     """
     require_whole(result)
     path, source = Path(path), None if into is None else Path(into)

@@ -21,8 +21,9 @@ _MOST_MATLAB_BYTES = 2**31
 
 
 def given_names(result: Result) -> dict[str, list[str]]:
-    """`row_names` and `column_names`, where the input had them."""
+    """`row_names`, `column_names` and `component_names`, where the inputs had them."""
     names = {"row_names": result.row_names, "column_names": result.column_names}
+    names["component_names"] = result.component_names if result.fixed_names else None
     return {kind: [encodable(name) for name in each] for kind, each in names.items() if each is not None}
 
 

@@ -48,6 +48,8 @@ def write_h5ad(
     if feature_kind(result) != "sample":
         factors.append(transposed(rest.pop("H")))
     places = (f"obsm/X_{key}", f"varm/{key}_loadings")
+    if "component_names" in named:
+        rest["component_names"] = np.array(named["component_names"], object)
     entries: dict[str, Any] = {f"uns/{key}": rest}
     notes = []
     for name, factor, names, axis in zip("WH", factors, own, _axes(factors, own, theirs), strict=False):

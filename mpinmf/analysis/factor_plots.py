@@ -8,6 +8,8 @@ import numpy as np
 
 from mpinmf.analysis.canvas import BLUE, HALF, WIDE, name_ticks, new_axes, new_figure, whole_ticks
 from mpinmf.analysis.components import (
+    component_label,
+    component_title,
     feature_kind,
     feature_names,
     heaviest,
@@ -18,6 +20,7 @@ from mpinmf.analysis.components import (
     table_of,
 )
 from mpinmf.analysis.entries import even_groups, group_means, top_entries
+from mpinmf.analysis.text import shown
 from mpinmf.arrays import Array, DenseOrSparse, as_dense, largest_in_rows
 from mpinmf.errors import InputError
 from mpinmf.result import Result
@@ -35,10 +38,26 @@ _MOST_NAMES = 40
 _NAMES_ACROSS = 64
 _MOST_PIXELS = 160
 _MAPS_PER_LINE = 4
+_LONGEST_TITLE = 24
 
 
 def plot_weights(result: Result) -> "Figure":
-    """Each component's weight: the Frobenius norm of its term."""
+    """A bar for each component's weight: the Frobenius norm of its term.
+
+    Parameters
+    ----------
+    result : Result
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3)
+    >>> mpinmf.plot_weights(result).savefig("weights.png")
+    """
     figure = new_figure(WIDE, 2.2)
     axes = new_axes(figure, xlabel="component", ylabel="weight")
     if result.k <= _MOST_BARS:
@@ -46,12 +65,29 @@ def plot_weights(result: Result) -> "Figure":
     else:
         axes.stairs(result.weights, np.arange(result.k + 1) - 0.5, fill=True, color=BLUE, rasterized=True)
     axes.margins(x=0.01)
-    whole_ticks(axes.xaxis)
+    _component_ticks(axes, result)
     return figure
 
 
 def plot_heat_map(result: Result, factor: str = "W") -> "Figure":
-    """All of `W`, `H` or `S`, with W's rows and H's columns grouped by their largest component."""
+    """A whole factor, with W's rows and H's columns grouped by their largest component.
+
+    Parameters
+    ----------
+    result : Result
+    factor : {"W", "H", "S"}
+        Beyond 256 cells a side, a cell is the mean of a block.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3)
+    >>> mpinmf.plot_heat_map(result, "H").savefig("H.png")
+    """
     require_whole(result)
     table = table_of(result, factor)
     tall = table.matrix.T if factor == "H" else table.matrix
@@ -67,7 +103,7 @@ def plot_heat_map(result: Result, factor: str = "W") -> "Figure":
     axes = new_axes(figure, xlabel=across.replace("_", " "), ylabel="component" if factor == "S" else label)
     averaged = cells.shape != tall.shape
     _heat(axes, cells, f"mean of {factor}" if averaged else factor, (-0.5, k - 0.5, count - 0.5, -0.5))
-    whole_ticks(axes.xaxis)
+    _component_ticks(axes, result, are_components=across == "component")
     if factor != "S" and count <= _MOST_NAMES:
         name_ticks(axes.yaxis, [names[i] for i in order.tolist()], fontsize=8)
     else:
@@ -78,7 +114,26 @@ def plot_heat_map(result: Result, factor: str = "W") -> "Figure":
 def plot_top_features(
     result: Result, components: Sequence[int] | None = None, count: int | None = None
 ) -> "Figure":
-    """A heat map of each component's `count` top features, by name; by default as many as fit."""
+    """A heat map of the components' top features, by name.
+
+    Parameters
+    ----------
+    result : Result
+    components : sequence of int, optional
+        Their indices; by default the 16 heaviest.
+    count : int, optional
+        The features of each component; by default as many as fit.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3)
+    >>> mpinmf.plot_top_features(result, [0, 2], count=5).savefig("features.png")
+    """
     chosen = _chosen(result, components)
     rows = profiles(result)[chosen]
     leaders = [
@@ -90,12 +145,30 @@ def plot_top_features(
     _heat(axes, as_dense(rows[:, columns]), "value")
     names = feature_names(result)
     name_ticks(axes.xaxis, [names[i] for i in columns], rotation=90, fontsize=8)
-    name_ticks(axes.yaxis, chosen)
+    name_ticks(axes.yaxis, [component_label(result, j) for j in chosen])
     return figure
 
 
 def plot_abundances(result: Result, components: Sequence[int] | None = None) -> "Figure":
-    """For a cube: each component's column of W as an image, above its spectrum."""
+    """Each component's column of W as an image, above its spectrum.
+
+    Parameters
+    ----------
+    result : Result
+        Of a cube (height, width, bands), or of a fit with `image_shape`.
+    components : sequence of int, optional
+        Their indices; by default the 16 heaviest.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3, image_shape=(5, 6))
+    >>> mpinmf.plot_abundances(result).savefig("maps.png")
+    """
     if result.image_shape is None:
         raise InputError("abundance maps need the result of a cube, or `image_shape` set to (height, width).")
     chosen = _chosen(result, components)
@@ -112,7 +185,8 @@ def plot_abundances(result: Result, components: Sequence[int] | None = None) -> 
     grid = figure.add_gridspec(panels * lines, across, height_ratios=[map_height, 0.9][:panels] * lines)
     for place, component in enumerate(chosen):
         line, column = divmod(place, across)
-        axes = new_axes(figure, grid[panels * line, column], title=f"component {component}")
+        axes = new_axes(figure, grid[panels * line, column])
+        axes.set_title(shown(component_title(result, component), _LONGEST_TITLE), parse_math=False)
         image = as_dense(result.factors[0][:, [component]]).reshape(height, width)
         drawn = axes.imshow(
             group_means(image, *pixels), vmin=0, interpolation="none", extent=(0, width, height, 0)
@@ -134,6 +208,13 @@ def _chosen(result: Result, components: Sequence[int] | None) -> list[int]:
     if not chosen or min(chosen) < 0 or max(chosen) >= result.k:
         raise InputError(f"choose one or more components from 0 to {result.k - 1}, not {chosen}.")
     return chosen
+
+
+def _component_ticks(axes: "Axes", result: Result, are_components: bool = True) -> None:
+    if are_components and result.fixed_names and result.k <= _MOST_NAMES:
+        name_ticks(axes.xaxis, [component_label(result, j) for j in range(result.k)], rotation=90, fontsize=8)
+    else:
+        whole_ticks(axes.xaxis)
 
 
 def _by_largest(tall: DenseOrSparse) -> Array:

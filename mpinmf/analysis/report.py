@@ -8,6 +8,8 @@ from xml.etree.ElementTree import Element
 
 from mpinmf.analysis.components import (
     Leaders,
+    component_label,
+    component_title,
     feature_kind,
     heaviest,
     leading_features,
@@ -39,7 +41,23 @@ _LONGEST_NAME, _LONGEST_TEXT = 60, 2000
 def write_report(
     result: Result, path: str | os.PathLike[str], *, title: str | None = None, force: bool = False
 ) -> None:
-    """Write the page, whole or not at all. An existing file is refused, unless `force` is set."""
+    """Write one self-contained HTML page about a result, whole or not at all.
+
+    Parameters
+    ----------
+    result : Result
+    path : str or path
+    title : str, optional
+        The page's heading.
+    force : bool
+        Replace an existing file, which is otherwise refused.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3)
+    >>> mpinmf.write_report(result, "report.html", title="Three components")
+    """
     check_output(Path(path), force=force)
     page = report_html(result, title)
     with draft_of(Path(path), force=force) as stream:
@@ -117,7 +135,7 @@ def _components(result: Result) -> Iterator[Element]:
         )
         lines = (
             (
-                str(j),
+                shown(component_label(result, j), _LONGEST_NAME),
                 _number(weight),
                 _listed(features[j], _FEATURES_IN_TABLE),
                 _listed(rows[j], _ROWS_IN_TABLE),
@@ -142,7 +160,8 @@ def _card(result: Result, component: int, features: Leaders, rows: Leaders) -> E
     ]
     weight = tag("small", f"weight {_number(result.weights[component])}")
     footer = f"{kind}: {_listed(rows, _ROWS_ON_CARD)}" if rows.names else "This component is empty."
-    return tag("article", tag("h3", f"Component {component}", weight), tag("ol", *bars), tag("p", footer))
+    title = shown(component_title(result, component, "Component"), _LONGEST_NAME)
+    return tag("article", tag("h3", title, weight), tag("ol", *bars), tag("p", footer))
 
 
 def _heat_maps(result: Result) -> Iterator[Element]:

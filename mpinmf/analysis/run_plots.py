@@ -16,7 +16,22 @@ _RANGE_FOR_LOGARITHM = 20
 
 
 def plot_convergence(result: Result) -> "Figure":
-    """The relative error at each iteration; or the objective, if the run did not minimise that error."""
+    """The relative error at each iteration; or the objective, if the run did not minimise that error.
+
+    Parameters
+    ----------
+    result : Result
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3)
+    >>> mpinmf.plot_convergence(result).savefig("convergence.png")
+    """
     history = result.history
     errors, objectives = history["relative_error"], history["objective"]
     penalised = any(value for name, value in result.options.items() if "l1_" in name or "l2_" in name)
@@ -41,7 +56,22 @@ def plot_convergence(result: Result) -> "Figure":
 
 
 def plot_timings(result: Result) -> "Figure":
-    """The mean seconds in the longest phases, with a line from the quickest rank to the slowest."""
+    """The mean seconds in the longest phases, with a line from the quickest rank to the slowest.
+
+    Parameters
+    ----------
+    result : Result
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3)
+    >>> mpinmf.plot_timings(result).savefig("timings.png")
+    """
     phases = sorted(result.timings, key=lambda name: -result.timings[name].maximum)[:_MOST_PHASES]
     least, mean, most = np.array([result.timings[name] for name in phases]).reshape(-1, 3).T
     figure = new_figure(HALF, 3.2)

@@ -11,6 +11,8 @@ from scipy.special import entr
 from mpinmf.analysis.components import require_whole
 from mpinmf.arrays import Array
 from mpinmf.errors import InputError
+from mpinmf.io.dataset import Dataset
+from mpinmf.io.reading import read
 from mpinmf.result import Result
 from mpinmf.runtime.memory import require_memory
 from mpinmf.runtime.optional import require
@@ -23,14 +25,45 @@ _KMEANS_STARTS = 10
 def score_labels(
     result: Result, labels: Sequence[Any] | Array, *, clustering: str = "largest", seed: int = 0
 ) -> dict[str, float]:
-    """The `agreement` of m true labels with the clusters that `cluster_rows` finds.
+    """How well the rows' clusters agree with their known classes.
 
-    k-means looks for as many clusters as there are distinct labels.
+    Parameters
+    ----------
+    result : Result
+    labels : array-like of shape (m,)
+        Numbers or strings. A pandas Series is matched to the rows by name, if they have names.
+    clustering : {"largest", "kmeans"}
+        A row's cluster is its largest component; or k-means on W finds as many clusters as there are classes.
+    seed : int
+        Of k-means.
+
+    Returns
+    -------
+    dict
+        `accuracy` under the best matching of clusters to classes, `nmi` and `purity`, each from 0 to 1.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize([[1, 0], [2, 0], [0, 3]], 2)
+    >>> mpinmf.score_labels(result, ["a", "a", "b"])["accuracy"]
+    1.0
     """
+    if hasattr(labels, "iloc") and result.row_names is not None:
+        require_whole(result)
+        labels = read(Dataset(np.empty((result.shape[0], 1)), result.row_names), labels=labels).labels  # type: ignore[assignment]
     if len(labels) != result.shape[0]:
         raise InputError(f"there are {len(labels):,} labels for {result.shape[0]:,} rows.")
     classes = _codes(labels)
     return agreement(classes, cluster_rows(result, clustering, n_clusters=int(classes.max()) + 1, seed=seed))
+
+
+def check_scoring(labels: Sequence[Any] | Array, k: int, clustering: str) -> None:
+    """Raise, before a fit, the InputError that `score_labels` would raise after it."""
+    classes = int(_codes(labels).max()) + 1
+    if clustering == "kmeans":
+        require("sklearn.cluster", "k-means clustering")
+    _require_room(classes, classes if clustering == "kmeans" else min(k, len(labels)))
 
 
 def cluster_rows(
@@ -63,8 +96,7 @@ def agreement(labels: Sequence[Any] | Array, clusters: Sequence[Any] | Array) ->
         raise InputError(f"{len(labels):,} labels cannot be compared with {len(clusters):,} clustered rows.")
     m = len(labels)
     pairs = coo_array((np.ones(m), (_codes(labels), _codes(clusters))))
-    what = "matching {:,} distinct labels to {:,} clusters".format(*pairs.shape)
-    require_memory(32 * pairs.shape[0] * pairs.shape[1], what, "Are these labels, or the rows' names?")
+    _require_room(*pairs.shape)
     counts = pairs.toarray()
     entropies = entr(counts.sum(axis=0) / m).sum() + entr(counts.sum(axis=1) / m).sum()
     information = entropies - entr(counts / m).sum()
@@ -73,6 +105,11 @@ def agreement(labels: Sequence[Any] | Array, clusters: Sequence[Any] | Array) ->
         "nmi": float(np.clip(2 * information / entropies, 0, 1)) if entropies else 1.0,
         "purity": float(counts.max(axis=0).sum() / m),
     }
+
+
+def _require_room(classes: int, clusters: int) -> None:
+    what = f"matching {classes:,} distinct labels to {clusters:,} clusters"
+    require_memory(32 * classes * clusters, what, "Are these labels, or the rows' names?")
 
 
 def _codes(labels: Sequence[Any] | Array) -> Array:

@@ -18,7 +18,23 @@ _MOST_VECTOR_LEAVES = 64
 
 
 def plot_tree(source: Result | Tree) -> "Figure":
-    """The tree, with the size of each upper separator, above the non-zeros of each leaf's front."""
+    """The tree, with the size of each upper separator, above the non-zeros of each leaf's front.
+
+    Parameters
+    ----------
+    source : Result or Tree
+        A multifrontal result, or what `reorder` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> tree = mpinmf.reorder("mesh:12x12", height=2)
+    >>> mpinmf.plot_tree(tree).savefig("tree.png")
+    """
     tree = _tree_of(source)
     first, last = _leaf_ranges(tree)
     x, y = (first + last) / 2, tree.depth
@@ -61,7 +77,23 @@ def plot_tree(source: Result | Tree) -> "Figure":
 
 
 def plot_reordered(source: Result | Tree) -> "Figure":
-    """A's non-zeros in the tree's order. A front is a leaf's block with its part of the separators."""
+    """A's non-zeros in the tree's order. A front is a leaf's block with its part of the separators.
+
+    Parameters
+    ----------
+    source : Result or Tree
+        A multifrontal result, or what `reorder` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> tree = mpinmf.reorder("mesh:12x12", height=2)
+    >>> mpinmf.plot_reordered(tree).savefig("reordered.png")
+    """
     tree = _tree_of(source)
     figure = new_figure(HALF, 5.0)
     from matplotlib.collections import PolyCollection

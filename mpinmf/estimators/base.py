@@ -2,14 +2,15 @@
 
 import copy
 import math
+import sys
 import warnings
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,6 +21,7 @@ from mpinmf.estimators.samples import Samples, on_each_rank, take_samples
 from mpinmf.estimators.wording import reworded
 from mpinmf.io.dataset import Dataset
 from mpinmf.result import Result
+from mpinmf.runtime.log import deliver
 from mpinmf.solvers.monitor import Callback, Progress
 
 
@@ -55,12 +57,28 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     distributed: bool
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Factorize X, which has a row for each sample. `y` is ignored."""
+        """Factorize X, and return the estimator.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        """
         self._fit(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> DenseOrSparse:
-        """Factorize X, and return W: n_samples x n_components. `y` is ignored."""
+        """Factorize X, and return W.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        W : ndarray of shape (n_samples, n_components)
+        """
         own = self._fit(X).own
         return self.result_.W[own].copy()
 
@@ -74,7 +92,8 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     @property
     def labels_(self) -> Array:
         """For each fitted sample, the component that contributes most, or -1 if none does."""
-        check_is_fitted(self)
+        if "result_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} has no labels_ until it has been fitted.")
         return self.result_.labels[self._own]
 
     @property
@@ -91,7 +110,8 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _fit(self, X: Any, **given: Any) -> Samples:
         # A fit that fails must not leave an earlier result beside its own record of the features.
-        self.__dict__.pop("result_", None)
+        for name in ("result_", "_basis"):
+            self.__dict__.pop(name, None)
         with reworded(self):
             samples = take_samples(self, X, reset=True)
             rank, seeds = on_each_rank(self.comm, self._seed)
@@ -142,7 +162,7 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return result.relative_error * result.norm
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "result_" in vars(self)
+        return "_basis" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -166,13 +186,26 @@ class Projector(Factorizer):
     """A model that can place new samples."""
 
     def transform(self, X: Any) -> DenseOrSparse:
-        """The best W for the rows of X, with the components fixed: n_samples x n_components."""
+        """The best W for the rows of X, with the components fixed.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        W : ndarray of shape (n_samples, n_components)
+        """
         check_is_fitted(self)
         with reworded(self):
             return self._project(take_samples(self, X, reset=False))[0]
 
+    def _current_basis(self) -> Result:
+        """The components, with the options that new rows are to be fitted with."""
+        return self._basis
+
     def _project(self, samples: Samples) -> tuple[DenseOrSparse, Result]:
-        projected = transform(self._basis, samples.matrix, **self._placement())
+        projected = transform(self._current_basis(), samples.matrix, **self._placement())
         W = projected.W_sparse if getattr(self, "sparse_output", False) else projected.W
         return (W[samples.own].copy() if self.distributed else W), projected
 
@@ -181,8 +214,19 @@ class Reconstructor(Projector):
     """A model whose components are rows like the samples."""
 
     def inverse_transform(self, X: Any) -> Array:
-        """The samples that the rows of X stand for: X @ components_."""
+        """The samples that the rows of X stand for: X @ components_.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_components) or (n_components,)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features) or (n_features,)
+        """
         check_is_fitted(self)
+        if np.ndim(X) == 1:
+            return self.inverse_transform(X.reshape(1, -1) if issparse(X) else [X])[0]
         W, basis = check_array(X, accept_sparse="csr", ensure_min_samples=0), self._basis
         if W.shape[1] != basis.k:
             raise InputError(f"X has {W.shape[1]} columns, but there are {basis.k} components.")
@@ -193,10 +237,11 @@ class Reconstructor(Projector):
 def _watcher(prints: bool, enough: float) -> Callback | None:
     def watch(progress: Progress) -> bool:
         if prints:
-            print(
+            line = (
                 f"{progress.stage} {progress.iteration}/{progress.total}: "
-                f"relative error {progress.relative_error:.6g} after {progress.seconds:.3f} s"
+                f"relative error {progress.relative_error:.6g} after {progress.seconds:.3f} s\n"
             )
+            deliver(line, sys.stdout)
         # One leaf's error says nothing of the others'.
         return progress.stage != "leaves" and progress.relative_error < enough
 

@@ -1,12 +1,12 @@
 """The estimator that stands in for scikit-learn's NMF."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.utils.validation import check_is_fitted
 
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.data.validation import prepare_option
@@ -14,6 +14,9 @@ from mpinmf.errors import InputError
 from mpinmf.estimators.base import Reconstructor, checked_number, chosen
 from mpinmf.estimators.samples import Samples, on_each_rank
 from mpinmf.models.offers import SOLVERS
+from mpinmf.options import Options
+from mpinmf.result import Result
+from mpinmf.solvers.loop import HISTORY
 
 _STARTS = {None: "auto", "random": "random", "custom": "auto"} | dict.fromkeys(
     ("nndsvd", "nndsvda", "nndsvdar"), "nndsvd"
@@ -65,12 +68,22 @@ class NMF(Reconstructor):
 
     Attributes
     ----------
-    components_ : ndarray, n_components x n
+    components_ : ndarray of shape (n_components, n)
+        H. It may be assigned, before a fit too.
     reconstruction_err_ : float
         ||X - W H||, or the square root of twice the divergence.
     n_components_, n_iter_, n_features_in_, feature_names_in_, labels_
     result_ : Result
         All that `factorize` returned.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpinmf import NMF
+    >>> X = np.random.default_rng(0).random((30, 8))
+    >>> model = NMF(3, random_state=0)
+    >>> model.fit_transform(X).shape, model.components_.shape
+    ((30, 3), (3, 8))
     """
 
     _model = "nmf"
@@ -109,12 +122,32 @@ class NMF(Reconstructor):
         self._keep(locals())
 
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
-        """Factorize X. W and H are the start under init="custom"; they are rank 0's, and stay unchanged."""
+        """Factorize X, and return the estimator.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        W, H : array-like of shape (n_samples, n_components) and (n_components, n_features)
+            The start under init="custom". They are rank 0's, and stay unchanged.
+        """
         self._fit_from(X, W, H)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> DenseOrSparse:
-        """`fit`, and then the W that `transform` gives, which `reconstruction_err_` then describes."""
+        """`fit`, and then the W that `transform` gives, which `reconstruction_err_` then describes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        W, H : array-like of shape (n_samples, n_components) and (n_components, n_features)
+            The start under init="custom". They are rank 0's, and stay unchanged.
+
+        Returns
+        -------
+        W : ndarray of shape (n_samples, n_components)
+        """
         # The solver's own W is only as close to that as the fit is to convergence.
         W, projected = self._project(self._fit_from(X, W, H))
         self.reconstruction_err_ = self._error_of(projected)
@@ -127,14 +160,37 @@ class NMF(Reconstructor):
 
     @components_.setter
     def components_(self, components: Any) -> None:
-        check_is_fitted(self)
-        fitted = self.result_
-        H = prepare_option(components, "components_", fitted.options["dtype"])
+        fitted = vars(self).get("result_")
+        H = prepare_option(components, "components_", fitted and fitted.options["dtype"])
         k, n = H.shape
-        if n != fitted.shape[1]:
+        if fitted and n != fitted.shape[1]:
             raise InputError(f"components_ must have {fitted.shape[1]} columns, not {n}.")
-        W, options = csr_array((fitted.shape[0], k)), fitted.options | {"k": k}
-        self._basis = replace(fitted, factors=(W, H), weights=np.zeros(k), options=options, parts={})
+        self._basis = Result(
+            factors=(csr_array((1, k)), H),
+            shape=(1, n),
+            rows=range(1),
+            columns=range(n),
+            weights=np.zeros(k),
+            relative_error=math.nan,
+            converged=False,
+            history=np.empty(0, HISTORY),
+            method="global",
+            reason="",
+            options=Options(k=k).recorded() | {"dtype": H.dtype.name, "fixed_components": 0},
+            ranks=1,
+            threads=1,
+        )
+
+    def _current_basis(self) -> Result:
+        """As in scikit-learn, the loss and the penalties are those of the parameters as they are now."""
+        basis = self._basis
+        now = self._options(basis.shape)
+        options = basis.options | {name: now[name] for name in ("loss", "missing", "unit_norm", *_PENALTIES)}
+        if options == basis.options:
+            return basis
+        # What a fit has learned of the entries' noise holds only under its own loss.
+        is_same_loss = all(options[name] == basis.options[name] for name in ("loss", "missing"))
+        return replace(basis, options=options, parts=basis.parts if is_same_loss else {})
 
     def _fit_from(self, X: Any, W: Any, H: Any) -> Samples:
         if not (isinstance(self.init, str) and self.init == "custom"):
@@ -151,6 +207,12 @@ class NMF(Reconstructor):
         alpha_w, share = checked_number("alpha_W", self.alpha_W), checked_number("l1_ratio", self.l1_ratio, 1)
         alpha_h = alpha_w if self.alpha_H == "same" else checked_number("alpha_H", self.alpha_H)
         loss, solver = chosen("beta_loss", self.beta_loss, _LOSSES), chosen("solver", self.solver, _SOLVERS)
+        penalties = {
+            "l1_w": n * alpha_w * share,
+            "l1_h": m * alpha_h * share,
+            "l2_w": n * alpha_w * (1 - share),
+            "l2_h": m * alpha_h * (1 - share),
+        }
         return super()._options(shape) | {
             "k": n if self.n_components in ("auto", None) else self.n_components,
             "init": chosen("init", self.init, _STARTS),
@@ -158,11 +220,8 @@ class NMF(Reconstructor):
             "solver": None if (loss, solver) == ("kl", "mu") else solver,
             "loss": loss,
             "tol": _GAIN_PER_TOL * checked_number("tol", self.tol),
-            "l1_w": n * alpha_w * share,
-            "l1_h": m * alpha_h * share,
-            "l2_w": n * alpha_w * (1 - share),
-            "l2_h": m * alpha_h * (1 - share),
-            "unit_norm": False,
+            "unit_norm": not any(penalties.values()),
+            **penalties,
         }
 
     def _exact_enough(self, samples: Samples, options: dict[str, Any]) -> float:

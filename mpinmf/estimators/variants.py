@@ -35,9 +35,35 @@ class _Signed(Reconstructor):
 
 
 class SemiNMF(_Signed):
-    """X ≈ W H with W >= 0, where X and H (`components_`) have either sign.
+    """X ≈ W H with W >= 0, where X and H have either sign.
 
-    `random_state`, `verbose` and the attributes are as in `NMF`; other parameters are those of `factorize`.
+    Parameters
+    ----------
+    n_components : int
+        k, for m samples and n features.
+    init, solver, tol, max_iter, threads, comm, distributed
+        As in `factorize`.
+    random_state, verbose
+        As in `NMF`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, n)
+        H.
+    reconstruction_err_ : float
+        The Frobenius norm of the residual.
+    labels_ : ndarray of shape (m,)
+        Each sample's largest component.
+    n_components_, n_iter_, n_features_in_, feature_names_in_, result_
+        As in `NMF`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpinmf import SemiNMF
+    >>> X = np.random.default_rng(0).normal(size=(30, 8))
+    >>> SemiNMF(3).fit_transform(X).shape
+    (30, 3)
     """
 
     _model = "semi"
@@ -46,7 +72,35 @@ class SemiNMF(_Signed):
 class ConvexNMF(_Signed):
     """X ≈ W C X with W, C >= 0, so that each component is a mix of the samples, which may be signed.
 
-    `random_state`, `verbose` and the attributes are as in `NMF`; other parameters are those of `factorize`.
+    Parameters
+    ----------
+    n_components : int
+        k, for m samples and n features.
+    init, solver, tol, max_iter, threads, comm, distributed
+        As in `factorize`.
+    random_state, verbose
+        As in `NMF`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, n)
+        C X.
+    coefficients_ : ndarray of shape (k, m)
+        C.
+    reconstruction_err_ : float
+        The Frobenius norm of the residual.
+    labels_ : ndarray of shape (m,)
+        Each sample's largest component.
+    n_components_, n_iter_, n_features_in_, feature_names_in_, result_
+        As in `NMF`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpinmf import ConvexNMF
+    >>> X = np.random.default_rng(0).normal(size=(30, 8))
+    >>> ConvexNMF(3).fit(X).coefficients_.shape
+    (3, 30)
     """
 
     _model = "convex"
@@ -59,9 +113,37 @@ class ConvexNMF(_Signed):
 
 
 class OrthogonalNMF(Reconstructor):
-    """X ≈ W H with W, H >= 0, and orthonormal columns of W or, with orthogonal="H", rows of H.
+    """X ≈ W H with W, H >= 0, of which one is orthonormal.
 
-    `random_state`, `verbose` and the attributes are as in `NMF`; other parameters are those of `factorize`.
+    Parameters
+    ----------
+    n_components : int
+        k, for m samples and n features.
+    orthogonal : {"W", "H"}
+        Whether the columns of W or the rows of H are orthonormal.
+    init, solver, tol, max_iter, threads, comm, distributed
+        As in `factorize`.
+    random_state, verbose
+        As in `NMF`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, n)
+        H.
+    reconstruction_err_ : float
+        The Frobenius norm of the residual.
+    labels_ : ndarray of shape (m,)
+        Each sample's largest component.
+    n_components_, n_iter_, n_features_in_, feature_names_in_, result_
+        As in `NMF`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpinmf import OrthogonalNMF
+    >>> X = np.random.default_rng(0).random((30, 8))
+    >>> OrthogonalNMF(3).fit(X).labels_.shape
+    (30,)
     """
 
     _model = "orthogonal"
@@ -86,10 +168,39 @@ class OrthogonalNMF(Reconstructor):
 
 
 class TriNMF(Reconstructor):
-    """X ≈ W S H, which puts the samples in `n_components` clusters and the features in `column_clusters`.
+    """X ≈ W S H with W, S, H >= 0, which clusters the samples and the features at once.
 
-    `components_` is S H, whose factors are `result_.S` and `result_.H`. `random_state`, `verbose` and the
-    attributes are as in `NMF`; other parameters are those of `factorize`.
+    Parameters
+    ----------
+    n_components : int
+        k, for m samples and n features.
+    column_clusters : int, optional
+        The rows of H; k unless given.
+    init, solver, tol, max_iter, threads, comm, distributed
+        As in `factorize`.
+    random_state, verbose
+        As in `NMF`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, n)
+        S H, whose factors are `result_.S` and `result_.H`.
+    column_labels_ : ndarray of shape (n,)
+        Each feature's cluster.
+    reconstruction_err_ : float
+        The Frobenius norm of the residual.
+    labels_ : ndarray of shape (m,)
+        Each sample's largest component.
+    n_components_, n_iter_, n_features_in_, feature_names_in_, result_
+        As in `NMF`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpinmf import TriNMF
+    >>> X = np.random.default_rng(0).random((30, 8))
+    >>> TriNMF(3, column_clusters=2).fit(X).result_.S.shape
+    (3, 2)
     """
 
     _model = "tri"
@@ -120,11 +231,45 @@ class TriNMF(Reconstructor):
 
 
 class SymmetricNMF(ClusterMixin, Factorizer):
-    """A ≈ W W^T, where A is the samples' neighbour graph or, with affinity="precomputed", X itself.
+    """A ≈ W W^T with W >= 0, where A holds the similarities of the samples.
 
-    There is no `transform`, since a new sample would change A. `components_` is W^T, and
-    `reconstruction_err_` is relative to ||A||. `random_state`, `verbose` and the other attributes are as in
-    `NMF`; other parameters are those of `factorize`.
+    There is no `transform`, since a new sample would change A.
+
+    Parameters
+    ----------
+    n_components : int
+        k, for m samples and n features.
+    affinity : {"nearest_neighbors", "precomputed"}
+        A is the samples' neighbour graph, or else X itself, which is then m x m.
+    neighbors : int or "auto"
+        How many of the nearest each sample is linked to.
+    symmetrize : bool
+        Average a precomputed matrix with its transpose.
+    scaling : {"auto", "none", "ncut"}
+        Normalised-cut scaling; "auto" scales a neighbour graph.
+    init, solver, tol, max_iter, threads, comm, distributed
+        As in `factorize`.
+    random_state, verbose
+        As in `NMF`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, m)
+        W^T.
+    reconstruction_err_ : float
+        ||A - W W^T|| / ||A||.
+    labels_ : ndarray of shape (m,)
+        Each sample's largest component.
+    n_components_, n_iter_, n_features_in_, feature_names_in_, result_
+        As in `NMF`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpinmf import SymmetricNMF
+    >>> X = np.random.default_rng(0).random((30, 8))
+    >>> SymmetricNMF(3).fit_predict(X).shape
+    (30,)
     """
 
     _model = "symmetric"
@@ -173,9 +318,41 @@ class SymmetricNMF(ClusterMixin, Factorizer):
 class KernelNMF(Projector):
     """Convex NMF of the samples' images in a kernel's feature space.
 
-    `components_` gives each component as a mix of the fitted samples, and `reconstruction_err_` is relative
-    to the images' norm. `random_state`, `verbose` and the other attributes are as in `NMF`; other parameters
-    are those of `factorize`.
+    Parameters
+    ----------
+    n_components : int
+        k, for m samples and n features.
+    kernel : {"rbf", "polynomial", "linear", "precomputed"}
+        With "precomputed", X is the m x m kernel matrix.
+    gamma, degree, coef0 : float or None, int, float
+        As in exp(-gamma |x - y|^2) and (gamma x.y + coef0)^degree. By default the data decides `gamma`.
+    symmetrize : bool
+        Average a precomputed matrix with its transpose.
+    scaling : {"auto", "none", "ncut"}
+        Normalised-cut scaling; "auto" scales an RBF kernel with no `gamma`.
+    init, solver, tol, max_iter, threads, comm, distributed
+        As in `factorize`.
+    random_state, verbose
+        As in `NMF`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, m)
+        Each component as a mix of the fitted samples.
+    reconstruction_err_ : float
+        Relative to the norm of the images.
+    labels_ : ndarray of shape (m,)
+        Each sample's largest component.
+    n_components_, n_iter_, n_features_in_, feature_names_in_, result_
+        As in `NMF`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpinmf import KernelNMF
+    >>> X = np.random.default_rng(0).random((30, 8))
+    >>> KernelNMF(3).fit(X).transform(X[:5]).shape
+    (5, 3)
     """
 
     _model = "kernel"
