@@ -5,6 +5,7 @@
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=6
 #SBATCH --cpus-per-task=4
+#SBATCH --mem-per-cpu=2G
 #SBATCH --time=01:00:00
 
 input=powerlaw:1000000x100000
@@ -17,5 +18,5 @@ export MPIR_CVAR_CH4_NETMOD=ofi
 # End of the settings.
 
 # Some versions of srun do not inherit --cpus-per-task, and some leave the other ranks running when one dies.
-exec "$run" "${launcher[@]}" --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit \
+exec "$run" "${launcher[@]}" --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit \
     python -m mpinmf fit "${options[@]}" --output="$output" -- "$input"

@@ -1,13 +1,11 @@
-"""Run a strong- or weak-scaling study, and write its tables, plots and projection. See docs/clusters.md."""
+"""Run a strong- or weak-scaling study, and write its tables and plots. See docs/clusters.md."""
 
 import argparse
 import shlex
 import sys
-from math import inf
 from pathlib import Path
 
 from scaling_study.launching import run_here, submit
-from scaling_study.model import Network
 from scaling_study.plan import FIT_OPTIONS, Study
 from scaling_study.report import report
 
@@ -29,12 +27,6 @@ def counts(text: str) -> list[int]:
     return sorted(set(map(count, names(text))))
 
 
-def positive(text: str) -> float:
-    if not 0 < float(text) < inf:
-        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
-    return float(text)
-
-
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add_input(parser)
@@ -46,7 +38,13 @@ def build_parser() -> argparse.ArgumentParser:
     add("--methods", type=names, default="global", help="global, multifrontal (default: %(default)s)")
     add("--solvers", type=names, default="hals", help="(default: %(default)s)")
     add("--weak", action="store_true", help="grow INPUT, a generator, with ranks times threads")
-    add("--iterations", type=count, default=20, help="at every size (default: %(default)s)")
+    add(
+        "--iterations",
+        type=lambda text: None if text == "auto" else count(text),
+        default=20,
+        help="from a random start, or auto for the default start and stopping rule (default: %(default)s)",
+    )
+    add("--gather", choices=("root", "none"), default="root", help="the factors (default: %(default)s)")
     add("--repeats", type=count, default=3, help="the fastest one counts (default: %(default)s)")
 
     add = parser.add_argument_group("launching").add_argument
@@ -60,11 +58,6 @@ def build_parser() -> argparse.ArgumentParser:
     add("--sbatch", type=shlex.split, default="", metavar="OPTIONS", help="as in --sbatch='-p short -t 30'")
     add("--report-only", action="store_true", help="run nothing; report on the points that are there")
 
-    add = parser.add_argument_group("the projection, which is a model").add_argument
-    add("--project", type=counts, default="24,384,1536", metavar="RANKS", help="(default: %(default)s)")
-    add("--latency", type=positive, default=2, help="microseconds per message (default: %(default)s)")
-    add("--bandwidth", type=positive, default=1, help="GB/s for each rank (default: %(default)s)")
-    add("--no-model", action="store_true", help="leave it out: it reads a sparse INPUT on one process")
     add_options(parser, FIT_OPTIONS)
     return parser
 
@@ -76,7 +69,8 @@ def main() -> None:
         if not any("{ranks}" in word for word in given.launcher):
             raise InputError("--launcher must hold {ranks}, as in 'mpirun -n {ranks}'.")
         axes = given.methods, given.solvers, given.threads, given.ranks
-        study = Study(given.input, given_options(given), given.weak, given.iterations, given.repeats, *axes)
+        runs = given.weak, given.iterations, given.gather, given.repeats
+        study = Study(given.input, given_options(given), *runs, *axes)
         study.save_in(given.output)
         if given.slurm and not given.report_only:
             again = [sys.executable, __file__, "--report-only", *sys.argv[1:]]
@@ -84,8 +78,7 @@ def main() -> None:
             return
         if not given.report_only:
             run_here(study, given.output, given.launcher)
-        network = Network(given.latency * 1e-6, given.bandwidth * 1e9)
-        report(study, given.output, None if given.no_model else network, given.project)
+        report(study, given.output)
         if missing := study.missing(given.output):
             listed = ", ".join(point.name for point in missing)
             parser.exit(1, f"Not measured: {listed}. The same command tries those again.\n")

@@ -1,52 +1,12 @@
-"""The plans that every rank works out alone: grids, deals, schedules and thread counts."""
+"""The plans that every rank works out alone: schedules and thread counts."""
 
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-import mpinmf
-from mpinmf.parallel.layout import Layout, Partition, choose_grid
 from mpinmf.parallel.schedule import schedule
 from mpinmf.parallel.threads import share_of_cores
 from mpinmf.runtime import cgroup
-
-
-@pytest.mark.parametrize(
-    ("shape", "ranks", "grid"),
-    [
-        ((1000, 1000), 16, (4, 4)),
-        ((10**6, 100), 24, (24, 1)),
-        ((100, 900), 7, (1, 7)),
-        ((2000, 3000), 24, (4, 6)),
-    ],
-)
-def test_the_grid_follows_the_shape(shape, ranks, grid):
-    assert choose_grid(*shape, ranks) == grid
-
-
-@given(st.lists(st.integers(0, 1000), max_size=60), st.integers(1, 5), st.integers(1, 5))
-def test_a_deal_gives_every_index_one_owner(weights, groups, members):
-    partition = Partition.balanced(np.array(weights, int), groups, members, seed=0)
-    owned = [partition.owned(group, member) for group in range(groups) for member in range(members)]
-    assert sorted(np.concatenate(owned)) == list(range(len(weights)))
-    assert max(map(len, owned)) - min(map(len, owned)) <= 1
-    np.testing.assert_array_equal(partition.block(0), np.concatenate(owned[:members]))
-
-
-def fullest_block(A, ranks):
-    grid = choose_grid(*A.shape, ranks)
-    layout = Layout.for_sparse(np.diff(A.indptr), np.bincount(A.indices, minlength=A.shape[1]), grid)
-    blocks = [A[layout.rows.block(i)][:, layout.columns.block(j)].nnz for i, j in np.ndindex(grid)]
-    return max(blocks) / np.mean(blocks)
-
-
-@pytest.mark.parametrize("source", ["powerlaw:5000x8000", "mesh:100x100"])
-def test_skewed_and_banded_matrices_are_balanced(source):
-    assert fullest_block(mpinmf.read(source).matrix, 24) < 1.1
-
-
-def test_twenty_newsgroups_is_balanced(data):
-    assert fullest_block(mpinmf.read(data / "text/20Newsgroups.mat").matrix, 24) < 1.1
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=30), st.integers(1, 12))

@@ -1,8 +1,9 @@
-"""scripts/scaling.py: its runs, its tables and its model. No test judges a measured time."""
+"""scripts/scaling.py: its runs and its tables. No test judges a measured time."""
 
 import csv
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ sys.path.append(str(ROOT / "scripts"))
 from scaling_study.plan import Study, grow  # noqa: E402
 from scaling_study.report import report  # noqa: E402
 
-STRONG = "mesh:40x40 -k 32 --height 3 --ranks 1,3 --methods global,multifrontal --iterations 10 --repeats 1"
+STRONG = "mesh:40x40 -k 32 --height 3 --ranks 1,3 --methods global,multifrontal --iterations 10 --repeats 2"
 
 
 def scaling(words, folder):
@@ -28,9 +29,13 @@ def scaling(words, folder):
     return subprocess.run(line, env=environment, capture_output=True, text=True, timeout=600, check=False)
 
 
-def table(path):
+def rows_of(path):
     with path.open(newline="") as file:
-        return {(row["method"], int(row["cores"])): row for row in csv.DictReader(file)}
+        return list(csv.DictReader(file))
+
+
+def table(path):
+    return {(row["method"], int(row["cores"])): row for row in rows_of(path)}
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +43,6 @@ def strong(tmp_path_factory):
     folder = tmp_path_factory.mktemp("strong")
     done = scaling(STRONG, folder)
     assert done.returncode == 0, done.stderr
-    assert "MODEL, not measured" in done.stdout
     return folder
 
 
@@ -48,70 +52,62 @@ def test_every_size_does_the_same_work(strong, method):
     assert one["n_iter"] == three["n_iter"]
     assert float(one["relative_error"]) == pytest.approx(float(three["relative_error"]), rel=1e-9)
     assert (one["oversubscribed"], three["oversubscribed"]) == ("False", "True")
-    assert float(three["speedup"]) == pytest.approx(float(one["seconds"]) / float(three["seconds"]))
-    assert sorted(path.stem for path in strong.glob("*.png")) == ["model", "phases", "scaling"]
+    repeats = [
+        row for row in rows_of(strong / "repeats.csv") if (row["method"], row["ranks"]) == (method, "3")
+    ]
+    assert len(repeats) == 2
+    for clock in ("", "whole_"):
+        fastest = min(float(row[f"{clock}seconds"]) for row in repeats)
+        assert float(three[f"{clock}speedup"]) == pytest.approx(float(one[f"{clock}seconds"]) / fastest)
+    assert 0 < float(three["seconds"]) < float(three["whole_seconds"])
+    plots = sorted(path.name for path in strong.glob("*.p*"))
+    assert plots == ["phases.pdf", "phases.png", "scaling.pdf", "scaling.png"]
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("global", 0.1), ("multifrontal", 0.3)])
-def test_counted_bytes_match_those_sent(strong, method, tolerance):
-    rows = table(strong / "model.csv")
-    kinds = [rows[method, ranks]["kind"] for ranks in (1, 3, 24, 384, 1536)]
-    assert kinds == ["calibration", "check"] + ["projection"] * 3
-    assert abs(float(rows[method, 3]["bytes_error"])) < tolerance
-    assert rows[method, 3]["seconds_error"] == ""
-    assert float(rows[method, 1]["seconds_error"]) == pytest.approx(0, abs=1e-9)
-
-
-def test_the_model_follows_the_network_and_checks_points_that_had_their_cores(strong, tmp_path):
-    folder = shutil.copytree(strong, tmp_path / "copy")
-    record = folder / "points/global-hals-3x1.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"oversubscribed": False, "seconds": 2}))
-    done = scaling(f"{STRONG} --methods global --latency 1000 --bandwidth 0.001", folder)
-    assert (done.returncode, "Running" in done.stderr) == (0, False)
-    row = table(folder / "model.csv")["global", 3]
-    sending = 10 * (float(row["counted_messages"]) * 1e-3 + float(row["counted_bytes"]) / 1e6)
-    assert float(row["model_network_seconds"]) == pytest.approx(sending)
-    assert float(row["seconds_error"]) == pytest.approx(float(row["model_seconds"]) / 2 - 1)
-
-
-def test_the_model_counts_the_grids_traffic_from_a_handover_on(strong, tmp_path):
-    folder = shutil.copytree(strong, tmp_path / "copy")
-    record = folder / "points/multifrontal-hals-3x1.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"figures": {"sparse_iterations": 0}}))
-    assert scaling(f"{STRONG} --project 3", folder).returncode == 0
-    rows = table(folder / "model.csv")
-    assert float(rows["multifrontal", 3]["counted_bytes"]) == float(rows["global", 3]["counted_bytes"])
+def test_each_rank_has_its_place_and_its_traffic(strong):
+    rows = [row for row in rows_of(strong / "ranks.csv") if (row["method"], row["ranks"]) == ("global", "3")]
+    assert {(row["host"], row["bound_to"]) for row in rows} == {
+        (platform.node(), str(min(os.sched_getaffinity(0))))
+    }
+    for name in ("distribute", "allreduce", "gather"):
+        own = [row for row in rows if row["phase"] == name]
+        assert [row["rank"] for row in own] == ["0", "1", "2"]
+        for row in own:
+            assert min(float(row["bytes_sent"]), float(row["messages"])) > 0
+            assert 0 < float(row["waiting"]) + float(row["transfer"]) <= float(row["seconds"])
 
 
 def test_the_report_names_disturbed_points_and_can_do_without_matplotlib(
     strong, tmp_path, monkeypatch, capsys
 ):
-    folder = shutil.copytree(strong, tmp_path / "copy", ignore=shutil.ignore_patterns("*.png", "*.csv"))
+    folder = shutil.copytree(strong, tmp_path / "copy", ignore=shutil.ignore_patterns("*.png", "*.pdf"))
     for record in folder.glob("points/*.json"):
-        waited = {"waited_for_cores": 0.5 * record.name.startswith("global")}
-        record.write_text(json.dumps(json.loads(record.read_text()) | waited))
+        facts = json.loads(record.read_text())
+        for repeat in facts["repeats"]:
+            repeat["waited_for_cores"] = 0.5 * record.name.startswith("global")
+        record.write_text(json.dumps(facts))
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    report(Study.load(folder), folder, None, [])
+    report(Study.load(folder), folder)
     printed = capsys.readouterr().out
     assert "the cores of global-hals-1x1, so" in printed
     assert "pip install matplotlib" in printed
-    assert [path.name for path in folder.glob("*.[cp][sn][vg]")] == ["measured.csv"]
+    assert not list(folder.glob("*.p*"))
 
 
-def test_a_weak_study_grows_with_the_cores(tmp_path):
-    done = scaling("lowrank:30x20 -k 2 --weak --ranks 1 --threads 1,2 --solvers mu --repeats 1", tmp_path)
+def test_a_weak_study_grows_with_the_cores_and_can_run_to_the_default_end(tmp_path):
+    done = scaling(
+        "lowrank:30x20 -k 2 --weak --ranks 1 --threads 1,2 --repeats 1 --iterations auto", tmp_path
+    )
     assert done.returncode == 0, done.stderr
     one, two = table(tmp_path / "measured.csv").values()
     assert (one["rows"], two["rows"], two["oversubscribed"]) == ("30", "60", "True")
     assert float(two["efficiency"]) == pytest.approx(float(one["seconds"]) / float(two["seconds"]))
-    assert [cores for _, cores in table(tmp_path / "model.csv")] == [1, 24, 384, 1536]
+    assert int(one["n_iter"]) == mpinmf.factorize("lowrank:30x20", 2).n_iter
 
 
 @pytest.mark.parametrize("spec", ["mesh:20x30", "mesh:9x9x9", "neighbours:200", "powerlaw:90x80,nnz=3e2"])
 def test_a_grown_input_has_that_many_times_the_entries(spec):
-    larger, shape = grow(spec, 8)
-    A = mpinmf.read(larger).matrix
-    assert (A.shape, A.nnz / mpinmf.read(spec).matrix.nnz) == (shape, pytest.approx(8, rel=0.1))
+    assert mpinmf.read(grow(spec, 8)).matrix.nnz / mpinmf.read(spec).matrix.nnz == pytest.approx(8, rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 """Bringing entries that lie on any rank to the ranks that are to hold their rows."""
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse
 from mpinmf.parallel.comm import Communicator
-from mpinmf.parallel.rows import count_indices, even_bounds, move_rows
+from mpinmf.parallel.rows import columns_to_ranges, count_indices, even_bounds
 
 
 def balanced_bounds(counts: Array, parts: int) -> Array:
@@ -22,13 +22,10 @@ def send_to_rows(comm: Communicator, fields: list[Array], bounds: Array) -> list
     """
     ranks = np.arange(comm.size, dtype=np.min_scalar_type(comm.size))
     owners = np.repeat(ranks, np.diff(bounds))[fields[0]]
-    arrived = []
-    while fields:
-        buffers = comm.alltoall(lambda rank: fields[0][owners == rank])
-        del fields[0]
-        arrived.append(np.concatenate(buffers))
-        del buffers
-    return arrived
+    counts = count_indices(owners, comm.size)
+    # Files are often sorted, and then their entries are in the order of their owners already.
+    order = slice(None) if (owners[:-1] <= owners[1:]).all() else np.argsort(owners, kind="stable")
+    return [comm.alltoallv(fields.pop(0)[order], counts)[0] for _ in range(len(fields))]
 
 
 def rows_from_entries(
@@ -50,17 +47,13 @@ def rows_of_transpose(
     comm: Communicator, local: DenseOrSparse, bounds: Array | None = None
 ) -> Array | Sparse:
     """This rank's range of rows of A^T, where the ranks' pieces follow one another in A. Communicates."""
-    held = np.cumsum([0, *comm.allgather(local.shape[0])]).tolist()
-    m, n = held[-1], local.shape[1]
     if isinstance(local, np.ndarray):
-        cuts = even_bounds(n, comm.size) if bounds is None else bounds
-        own = np.arange(*held[comm.rank : comm.rank + 2])
-        return move_rows(comm, local, own, lambda _: np.arange(m), lambda r: np.arange(*cuts[r : r + 2])).T
-    numbers = np.arange(*held[comm.rank : comm.rank + 2], dtype=np.int32)
-    entries = [
-        local.indices.astype(np.int32, copy=False),
-        np.repeat(numbers, np.diff(local.indptr)),
-        local.data,
-    ]
-    del local
-    return rows_from_entries(comm, entries, (n, m), bounds).tocsr()
+        return columns_to_ranges(
+            comm, local, even_bounds(local.shape[1], comm.size) if bounds is None else bounds
+        ).T
+    if bounds is None:
+        bounds = balanced_bounds(
+            comm.allreduce(count_indices(local.indices, local.shape[1]), "read"), comm.size
+        )
+    local = columns_to_ranges(comm, local, bounds)
+    return csr_array(local.T)

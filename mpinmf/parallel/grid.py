@@ -1,42 +1,18 @@
 """A matrix on a 2D process grid, as in MPI-FAUN: A never moves, and factors pass along the grid's lines."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse
-from mpinmf.kernels.buffers import aligned_empty
-from mpinmf.linalg.matrix import Matrix, local_matrix
+from mpinmf.kernels.moments import gram
+from mpinmf.linalg.matrix import CANCELLATION_LIMIT, Matrix, local_matrix
+from mpinmf.parallel.axes import AxisCommunicator
 from mpinmf.parallel.comm import Communicator
-from mpinmf.parallel.layout import Layout, Partition
-from mpinmf.parallel.rows import count_indices, move_rows
+from mpinmf.parallel.distribution import place_dense, place_sparse
+from mpinmf.parallel.layout import Grid
 from mpinmf.runtime.timing import phase
-
-
-class AxisCommunicator:
-    """The ranks that share one block of a factor, and this rank's buffer for that block."""
-
-    def __init__(self, comm: Communicator, partition: Partition, group: int) -> None:
-        self.owned = partition.owned(group, comm.rank)
-        self._comm, self._offsets = comm, partition.offsets(group)
-        self._buffer = np.empty((0, 0))
-
-    def block_like(self, share: Array) -> Array:
-        """An array for the whole block, of which `share` is this rank's part."""
-        shape = (int(self._offsets[-1]), share.shape[1])
-        if self._comm.size == 1:
-            return share
-        if self._buffer.shape != shape or self._buffer.dtype != share.dtype:
-            self._buffer = aligned_empty(shape, share.dtype)
-        return self._buffer
-
-    def gather(self, share: Array) -> Array:
-        block = self.block_like(share)
-        self._comm.allgather_rows(share, block, self._offsets)
-        return block
-
-    def reduce(self, block: Array, share: Array) -> None:
-        self._comm.reduce_scatter_rows(block, share, self._offsets)
 
 
 class GridMatrix(Matrix):
@@ -50,14 +26,18 @@ class GridMatrix(Matrix):
         right: AxisCommunicator,
         shape: tuple[int, int],
         stored: int,
+        grid: Grid,
     ) -> None:
+        self.grid = grid
+        """The grid's rows and columns. Ranks beyond them hold and own nothing."""
         self._comm, self.block, self._left, self._right = comm, block, left, right
         self.shape, self.stored, self.rows = shape, stored, left.owned
         self.dtype, self.is_sparse = block.dtype, block.is_sparse
 
     @cached_property
     def T(self) -> Matrix:
-        return GridMatrix(self._comm, self.block.T, self._right, self._left, self.shape[::-1], self.stored)
+        sides = self._right, self._left
+        return GridMatrix(self._comm, self.block.T, *sides, self.shape[::-1], self.stored, self.grid[::-1])
 
     def matmul(self, factor: Array, out: Array) -> None:
         partial = self._left.block_like(out)
@@ -76,8 +56,20 @@ class GridMatrix(Matrix):
         return out[:, 0]
 
     def squared_error(self, W: Array, H_t: Array) -> float:
-        own = self.block.squared_error(self._left.gather(W), self._right.gather(H_t))
-        return float(self.allreduce(np.array([own]))[0])
+        left, right = self._left.gather(W), self._right.gather(H_t)
+        own = self.block.squared_error(left, right)
+        if not self.is_sparse:
+            return self.allreduce(np.array([own])).item()
+        # Blocks may leave out rows and columns where A is zero. There the error is W H itself.
+        left, right = gram(left), gram(right)
+        error = self.allreduce(np.array([own - np.vdot(left, right)])).item()
+        error += float(np.vdot(*self.allreduce(np.array([gram(W), gram(H_t)]))))
+        if error > CANCELLATION_LIMIT * self.sum_and_squares[1]:
+            return error
+        rows, columns = self._left.omitted_gram(W), self._right.omitted_gram(H_t)
+        return self.allreduce(
+            np.array([own + np.vdot(left, columns) + np.vdot(rows, right + columns)])
+        ).item()
 
     def whole(self, factor: Array) -> Array:
         return self._right.gather(factor)
@@ -86,35 +78,29 @@ class GridMatrix(Matrix):
         return self._comm.allreduce(array, name)
 
     def concatenate(self, array: Array) -> Array:
-        return np.concatenate(self._comm.allgather(array))
+        return self._comm.allgatherv(array)
 
 
-def distribute(comm: Communicator, local: DenseOrSparse, bounds: Array, grid: tuple[int, int]) -> Matrix:
-    """Spread a matrix over a grid. Rank r has its rows bounds[r]:bounds[r + 1] as `local`. Communicates."""
+def distribute(comm: Communicator, local: DenseOrSparse, bounds: Array, grid: Grid | None = None) -> Matrix:
+    """Spread a matrix over `grid`, or the grid that suits it. Communicates.
+
+    Rank r has its rows bounds[r]:bounds[r + 1] as `local`.
+    """
     if comm.size == 1:
         return local_matrix(local)
     shape = (int(bounds[-1]), local.shape[1])
     with phase("distribute"):
-        if isinstance(local, np.ndarray):
-            layout, stored = Layout.for_dense(shape, grid), shape[0] * shape[1]
-        else:
-            row_counts = np.concatenate(comm.allgather(np.diff(local.indptr)))
-            column_counts = comm.allreduce(count_indices(local.indices, shape[1]), "distribute")
-            layout, stored = Layout.for_sparse(row_counts, column_counts, grid), int(column_counts.sum())
-        block = move_rows(
-            comm,
-            local,
-            np.arange(bounds[comm.rank], bounds[comm.rank + 1]),
-            lambda rank: layout.rows.block(layout.place(rank)[0]),
-            lambda rank: layout.columns.block(layout.place(rank)[1]),
+        stored, place = (
+            sum(comm.allgather(local.size)),
+            place_dense if isinstance(local, np.ndarray) else place_sparse,
         )
-        if isinstance(block, np.ndarray) and (
-            (block.size < local.size and np.may_share_memory(block, local)) or not block.flags.forc
-        ):
-            block = block.copy(order="K")  # a view would keep all of `local` alive
-        i, j = layout.place(comm.rank)
-        left, right = (
-            AxisCommunicator(comm.split(i), layout.rows, i),
-            AxisCommunicator(comm.split(j), layout.columns, j),
-        )
-        return GridMatrix(comm, local_matrix(block), left, right, shape, stored)
+        # In a list, so that the rows can be freed as soon as they have been sent.
+        given: list[Any] = [local]
+        del local
+        block, left, right, grid = place(comm, given.pop(), bounds, grid)
+        return GridMatrix(comm, local_matrix(block), left, right, shape, stored, grid)
+
+
+def grid_of(matrix: Matrix) -> Grid:
+    """The grid that `distribute` used."""
+    return getattr(matrix, "grid", (1, 1))

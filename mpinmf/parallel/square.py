@@ -3,9 +3,12 @@
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.kernels.blocks import put_rows
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.linalg.matrix import Matrix
 from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.grid import grid_of
+from mpinmf.parallel.rows import even_bounds, fetch_rows, rows_to_ranges
 from mpinmf.runtime.timing import phase
 
 
@@ -14,13 +17,18 @@ class SymmetricMatrix(Matrix):
 
     def __init__(self, comm: Communicator, matrix: Matrix) -> None:
         """Communicates."""
-        self._comm, self._matrix, self.rows = comm, matrix, matrix.rows
+        self._comm, self._matrix, self.rows, self.grid = comm, matrix, matrix.rows, grid_of(matrix)
         self.shape, self.stored = matrix.shape, matrix.stored
         self.dtype, self.is_sparse = matrix.dtype, matrix.is_sparse
         if comm.size > 1:
-            self._columns = matrix.T.rows
-            self._sent = _shared(self.rows, comm.allgather(self._columns))
-            self._received = _shared(self._columns, comm.allgather(self.rows))
+            columns, bounds = matrix.T.rows, even_bounds(self.shape[0], comm.size)
+            directory = rows_to_ranges(comm, np.full(len(columns), comm.rank), columns, bounds)
+            owners = np.asarray(fetch_rows(comm, directory, bounds, self.rows))
+            self._sent = np.argsort(owners, kind="stable")
+            self._exchange = comm.neighborhood(np.bincount(owners, minlength=comm.size))
+            self._places = columns.searchsorted(
+                self._exchange.alltoallv(self.rows[self._sent].astype(np.int64))
+            )
 
     @property
     def T(self) -> Matrix:
@@ -39,6 +47,9 @@ class SymmetricMatrix(Matrix):
     def squared_error(self, W: Array, H_t: Array) -> float:
         return self._matrix.squared_error(W, self._by_columns(H_t))
 
+    def whole(self, factor: Array) -> Array:
+        return self._matrix.whole(self._by_columns(factor))
+
     def allreduce(self, array: Array, name: str = "") -> Array:
         return self._matrix.allreduce(array, name)
 
@@ -48,18 +59,7 @@ class SymmetricMatrix(Matrix):
     def _by_columns(self, factor: Array) -> Array:
         if self._comm.size == 1:
             return factor
-        moved, me = aligned_empty((len(self._columns), factor.shape[1]), factor.dtype), self._comm.rank
+        moved = aligned_empty((len(self._places), factor.shape[1]), factor.dtype)
         with phase("exchange"):
-            buffers = {rank: factor[positions] for rank, positions in self._sent.items()}
-            if me in buffers:
-                moved[self._received[me]] = buffers.pop(me)
-            sources = [rank for rank in self._received if rank != me]
-            for rank, rows in zip(sources, self._comm.neighbor_exchange(buffers, sources), strict=True):
-                moved[self._received[rank]] = rows
+            put_rows(self._exchange.alltoallv(factor.take(self._sent, axis=0)), self._places, moved, False)
         return moved
-
-
-def _shared(own: Array, by_rank: list[Array]) -> dict[int, Array]:
-    """For each rank that has some of the ascending numbers `own`, where in `own` they are."""
-    found = (np.flatnonzero(np.isin(own, theirs)) for theirs in by_rank)
-    return {rank: positions for rank, positions in enumerate(found) if len(positions)}

@@ -3,12 +3,24 @@
 import numpy as np
 
 from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.kernels.csr import as_csr, as_scipy
+from mpinmf.kernels.transpose import transpose
 from mpinmf.linalg.matrix import Matrix, local_matrix
+from mpinmf.parallel.axes import AxisCommunicator, dense_axis
 from mpinmf.parallel.comm import Communicator
-from mpinmf.parallel.grid import AxisCommunicator, GridMatrix
-from mpinmf.parallel.layout import Partition
-from mpinmf.parallel.rows import count_indices, move_rows
+from mpinmf.parallel.grid import GridMatrix
+from mpinmf.parallel.rows import columns_to_ranges, count_indices, even_bounds, shift_rows, weighted_bounds
 from mpinmf.runtime.timing import phase
+
+# What updating a row costs beside its entries, in entries.
+_ROW_COST = 8
+_SAMPLED_ENTRIES = 1 << 18
+
+
+def _sampled_counts(indices: Array, n: int) -> Array:
+    """About how often each column occurs, since the others wait while a root that has all of A counts."""
+    step = len(indices) // _SAMPLED_ENTRIES | 1
+    return step * count_indices(indices[::step], n)
 
 
 class Stripes:
@@ -19,43 +31,38 @@ class Stripes:
     """
 
     def __init__(self, comm: Communicator, pieces: list[DenseOrSparse], bounds: Array) -> None:
-        self._comm, self._held = comm, np.arange(bounds[comm.rank], bounds[comm.rank + 1])
-        m, n = int(bounds[-1]), pieces[0].shape[1]
-        row_counts, column_counts = np.ones(len(self._held), np.int64), np.ones(n, np.int64)
-        for local in pieces:
-            if comm.size > 1 and not isinstance(local, np.ndarray):
-                row_counts += np.diff(local.indptr)
-                column_counts += count_indices(local.indices, n)
-        counts = np.concatenate(comm.allgather(row_counts)), comm.allreduce(column_counts, "distribute")
-        shares = (np.cumsum(side) * comm.size // (side.sum() + 1) for side in counts)
-        self._partitions = [
-            Partition(1, comm.size, np.arange(count), np.searchsorted(share, np.arange(comm.size + 1)))
-            for count, share in zip((m, n), shares, strict=True)
-        ]
+        self._comm, self._given = comm, bounds
+        (height, n), sparse = (
+            pieces[0].shape,
+            [local for local in pieces if not isinstance(local, np.ndarray)],
+        )
+        if comm.size == 1 or len(sparse) < len(pieces):
+            self._rows, self._columns = even_bounds(bounds[-1], comm.size), even_bounds(n, comm.size)
+            return
+        with phase("distribute"):
+            lengths = sum((np.diff(local.indptr) for local in sparse), np.full(height, _ROW_COST))
+            self._rows = weighted_bounds(comm, lengths, comm.size)
+            counts = comm.allreduce(
+                np.sum([_sampled_counts(each.indices, n) for each in sparse], 0), "distribute"
+            )
+            self._columns = weighted_bounds(Communicator(), counts + _ROW_COST, comm.size)
 
     def cut(self, local: DenseOrSparse) -> tuple[DenseOrSparse, DenseOrSparse]:
         """This rank's rows of the matrix that `local` is part of, and its rows of the transpose."""
-        comm, (rows, columns) = self._comm, self._partitions
         with phase("distribute"):
-            across = move_rows(comm, local, self._held, lambda rank: rows.owned(0, rank))
-            down = move_rows(
-                comm, local, self._held, lambda _: rows.order, lambda rank: columns.owned(0, rank)
-            )
-            if comm.size > 1 and isinstance(local, np.ndarray):
-                across, down = across.copy(), down.copy()  # a view would keep all of `local` alive
-            return across, down.T if isinstance(down, np.ndarray) else down.T.tocsr()
+            across = shift_rows(self._comm, local, self._given, self._rows)
+            down = columns_to_ranges(self._comm, across, self._columns)
+            if isinstance(down, np.ndarray):
+                return across, down.T
+            return across, as_scipy(transpose(as_csr(down), down.shape[1]), down.shape[0])
 
     def matrix(self, blocks: tuple[DenseOrSparse, DenseOrSparse]) -> Matrix:
         """The matrix that was `cut` into these. On both of its sides, `whole` gives all of a factor."""
         comm, stored = self._comm, sum(self._comm.allgather(blocks[0].size))
-        sides = []
-        for block, (own, other) in zip(blocks, (self._partitions, self._partitions[::-1]), strict=True):
-            alone = AxisCommunicator(
-                Communicator(), Partition(comm.size, 1, own.order, own.bounds), comm.rank
-            )
-            shape = (len(own.order), len(other.order))
-            sides.append(
-                GridMatrix(comm, local_matrix(block), alone, AxisCommunicator(comm, other, 0), shape, stored)
-            )
+        sides, both = [], (self._rows, self._columns)
+        for block, (own, other) in zip(blocks, (both, both[::-1]), strict=True):
+            alone = dense_axis(Communicator(), np.arange(*own[comm.rank : comm.rank + 2]))
+            axis, shape = AxisCommunicator(comm, np.arange(other[-1]), other), (int(own[-1]), int(other[-1]))
+            sides.append(GridMatrix(comm, local_matrix(block), alone, axis, shape, stored, (comm.size, 1)))
         sides[0].T, sides[1].T = sides[1], sides[0]
         return sides[0]

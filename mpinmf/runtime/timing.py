@@ -16,15 +16,23 @@ class Spread(NamedTuple):
     maximum: float
 
 
+class Figures(NamedTuple):
+    """One phase on one rank. `waiting` for other ranks and the `transfer` of data are parts of `seconds`."""
+
+    seconds: float = 0.0
+    waiting: float = 0.0
+    transfer: float = 0.0
+    bytes_sent: float = 0.0
+    messages: float = 0.0
+
+
 class Ledger:
     """Seconds and traffic by phase. Time in a nested phase counts for that phase alone."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
         self.waiting: dict[str, float] = defaultdict(float)
-        """The part of `seconds` that passed until the other ranks were ready."""
         self.transfer: dict[str, float] = defaultdict(float)
-        """The part of `seconds` in which data then moved."""
         self.bytes_sent: dict[str, float] = defaultdict(float)
         self.messages: dict[str, float] = defaultdict(float)
         self.phase = "other"
@@ -37,6 +45,12 @@ class Ledger:
         self.seconds[left] += now - self._since
         self.phase, self._since = name, now
         return left
+
+    def figures(self) -> dict[str, Figures]:
+        """Every phase, as it stands."""
+        self.switch(self.phase)
+        books = self.seconds, self.waiting, self.transfer, self.bytes_sent, self.messages
+        return {name: Figures(*(book.get(name, 0.0) for book in books)) for name in self.seconds}
 
 
 _UNREAD = Ledger()

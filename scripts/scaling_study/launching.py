@@ -55,10 +55,12 @@ def submit(study: Study, folder: Path, launcher: list[str], options: list[str], 
         return job
 
     by_size = defaultdict(list)
+    # sbatch refuses two kinds of request for memory at once.
+    whole_nodes = ["--exclusive", *["--mem=0"] * (not any(word.startswith("--mem") for word in options))]
     for point in study.missing(folder):
         by_size[point.ranks, point.threads].append(_command(point, folder, launcher))
     jobs = [
-        sbatch(f"{ranks}x{threads}", lines, f"--ntasks={ranks}", f"--cpus-per-task={threads}", "--exclusive")
+        sbatch(f"{ranks}x{threads}", lines, f"--ntasks={ranks}", f"--cpus-per-task={threads}", *whole_nodes)
         for (ranks, threads), lines in by_size.items()
     ]
     after = [f"--dependency=afterany:{':'.join(jobs)}"] if jobs else []

@@ -1,9 +1,14 @@
 """One point of a study. Every rank runs this under the launcher, given FOLDER METHOD SOLVER THREADS RANKS."""
 
+import os
+import platform
+import re
 import sys
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+
+import numpy as np
 
 import mpinmf
 from mpinmf.cli.facts import result_facts
@@ -13,19 +18,42 @@ from mpinmf.parallel.join import joined
 from mpinmf.parallel.threads import cores_on
 from mpinmf.runtime.launch import announced_rank, launched_world
 from mpinmf.runtime.timing import keep_ledger
-from scaling_study.plan import Point, Study, write_whole
-
-# Getting the matrix in and the factors out: these depend on the file system and the caches.
-UNTIMED = ("threads", "read", "check", "compile", "distribute", "gather")
+from scaling_study.plan import Point, Record, Study, write_whole
 
 
-def _timed_run(study: Study, point: Point, comm: Any) -> tuple[float, float, mpinmf.Result]:
-    """This rank's seconds without and with the untimed phases, and the result. Communicates."""
-    gather = "root" if point.method == "multifrontal" else "none"
+def _timed_run(study: Study, point: Point, world: Communicator, comm: Any) -> tuple[Record, Record]:
+    """The slowest rank's times, and this rank's account of the run. Communicates."""
+    world.barrier()
+    began, queued = perf_counter(), _seconds_queued()
     with keep_ledger() as ledger:
-        result = mpinmf.factorize(study.input_at(point), comm=comm, gather=gather, **study.options_at(point))
-    timed = sum(seconds for name, seconds in ledger.seconds.items() if name not in UNTIMED)
-    return timed, sum(ledger.seconds.values()), result
+        options = study.options_at(point)
+        result = mpinmf.factorize(study.input_at(point), comm=comm, gather=study.gather, **options)
+        phases = {name: figures._asdict() for name, figures in ledger.figures().items()}
+    whole = perf_counter() - began
+    # The history has the end of each iteration. The first is taken to be as long as the others.
+    ends, leaves = result.history["seconds"], result.timings.get("leaves")
+    iterating = float(np.ptp(ends)) * len(ends) / (len(ends) - 1) if len(ends) > 1 else 0.0
+    times = {
+        "whole_seconds": whole,
+        "seconds": iterating + (leaves.maximum if leaves else 0),
+        "waited_for_cores": (_seconds_queued() - queued) / whole,
+    }
+    by_rank = world.allgather(times)
+    return {name: max(own[name] for own in by_rank) for name in times}, result_facts(result) | {
+        "phases": phases
+    }
+
+
+def _placement() -> Record:
+    """Where this rank runs."""
+    described = Path("/proc/cpuinfo")
+    model = re.search(r"(?m)^model name\s*: (.+)", described.read_text()) if described.exists() else None
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    return {
+        "host": platform.node(),
+        "processor": model[1] if model else platform.machine(),
+        "bound_to": " ".join(map(str, cores)),
+    }
 
 
 def _seconds_queued() -> float:
@@ -36,40 +64,33 @@ def _seconds_queued() -> float:
         return 0.0
 
 
-def measure(folder: Path, point: Point, team: Communicator, comm: Any) -> None:
+def measure(folder: Path, point: Point, world: Communicator, comm: Any) -> None:
     """Communicates."""
-    with team.agreeing():
+    with world.agreeing():
         study = Study.load(folder)
-        if team.size != point.ranks:
-            raise InputError(f"--launcher started {team.size} ranks where {point.ranks} were asked for.")
-    # Ranks that wait for another to compile book that as communication, so the first run does not count.
-    _timed_run(study, point, comm)
-    began, queued = perf_counter(), _seconds_queued()
-    runs = (_timed_run(study, point, comm) for _ in range(study.repeats))
-    seconds, whole_seconds, result = min(runs, key=lambda run: run[0])
-    waited = max(team.allgather((_seconds_queued() - queued) / (perf_counter() - began)))
-    node = team.on_this_node()
-    crowded = team.any(point.threads * node.size > cores_on(node) or result.threads < point.threads)
-    nodes = sum(team.allgather(node.is_root))
-
-    def write() -> None:
-        # Saving adds its own time to the result's timings.
-        facts = result_facts(result)
-        if point.method == "multifrontal":
-            # The model counts traffic from the tree and the factors' patterns.
-            result.save(point.result_in(folder))
-        own = {"seconds": seconds, "whole_seconds": whole_seconds, "oversubscribed": crowded, "nodes": nodes}
-        write_whole(point.record_in(folder), facts | own | {"waited_for_cores": waited})
-
-    team.on_root(write)
+        if world.size != point.ranks:
+            raise InputError(f"--launcher started {world.size} ranks where {point.ranks} were asked for.")
+    # The first run compiles or loads the kernels, and fills the file system's cache.
+    runs = [_timed_run(study, point, world, comm) for _ in range(1 + study.repeats)][1:]
+    facts = min(runs, key=lambda run: run[0]["whole_seconds"])[1]
+    node = world.on_this_node()
+    facts |= {
+        "oversubscribed": world.any(
+            point.threads * node.size > cores_on(node) or facts["threads"] < point.threads
+        ),
+        "nodes": sum(world.allgather(node.is_root)),
+        "repeats": [times for times, _ in runs],
+        "by_rank": world.gather(_placement() | {"phases": facts.pop("phases")}),
+    }
+    world.on_root(lambda: write_whole(point.record_in(folder), facts))
 
 
 def main() -> int:
     folder, method, solver, threads, ranks = sys.argv[1:]
     try:
         comm = launched_world()
-        with joined(comm) as team:
-            measure(Path(folder), Point(method, solver, int(threads), int(ranks)), team, comm)
+        with joined(comm) as world:
+            measure(Path(folder), Point(method, solver, int(threads), int(ranks)), world, comm)
     except InputError as error:
         if announced_rank() == 0:
             print(f"error: {error}", file=sys.stderr)

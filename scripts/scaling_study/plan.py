@@ -1,7 +1,6 @@
 """What a study runs, and where in its folder each point is kept."""
 
 import json
-import math
 from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
@@ -20,6 +19,9 @@ _GRAPHS, _DATA_SETS = ("mesh", "neighbours"), ("powerlaw", "lowrank")
 _PLAN = "study.json"
 
 Record = dict[str, Any]
+Row = dict[str, Any]
+CLOCKS = {"whole_": "whole call", "": "iterations"}
+"""What is timed, by the prefix of its columns."""
 
 
 class Point(NamedTuple):
@@ -44,22 +46,18 @@ class Point(NamedTuple):
     def record_in(self, folder: Path) -> Path:
         return folder / "points" / f"{self.name}.json"
 
-    def result_in(self, folder: Path) -> Path:
-        return self.record_in(folder).with_suffix(".h5")
 
-
-def grow(spec: str, factor: int) -> tuple[str, tuple[int, int]]:
-    """A generator's spec for `factor` times the entries, and the shape that it gives."""
+def grow(spec: str, factor: int) -> str:
+    """A generator's spec for `factor` times the entries."""
     name, _, arguments = spec.partition(":")
     size, *settings = (part.strip() for part in arguments.split(","))
     try:
         sides = [int(side) for side in size.lower().split("x")]
         if name in _GRAPHS:
             sides = [round(side * factor ** (1 / len(sides))) for side in sides]
-            shape = (math.prod(sides), math.prod(sides))
         elif name in _DATA_SETS:
             rows, columns = sides
-            sides = list(shape := (rows * factor, columns))
+            sides = [rows * factor, columns]
             settings = [
                 f"nnz={round(float(text[4:]) * factor)}" if text.startswith("nnz=") else text
                 for text in settings
@@ -70,7 +68,7 @@ def grow(spec: str, factor: int) -> tuple[str, tuple[int, int]]:
         raise InputError(
             f"--weak needs a generator with the size for one core, such as mesh:200x200, not {spec!r}."
         ) from error
-    return ",".join([f"{name}:{'x'.join(map(str, sides))}", *settings]), shape
+    return ",".join([f"{name}:{'x'.join(map(str, sides))}", *settings])
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,9 @@ class Study:
     input: str
     options: dict[str, Any]
     weak: bool
-    iterations: int
+    iterations: int | None
+    """None for the default start and stopping rule."""
+    gather: str
     repeats: int
     methods: list[str]
     solvers: list[str]
@@ -89,6 +89,10 @@ class Study:
         """Refuse now what would otherwise fail after a wait in the queue."""
         if not set(self.methods) <= {"global", "multifrontal"}:
             raise InputError("--methods takes global and multifrontal.")
+        if self.iterations == 1:
+            raise InputError(
+                "--iterations must be at least 2, since they are timed from the end of the first."
+            )
         if unknown := set(self.solvers) - set(OPTIONS["solver"].metadata["kind"]):
             raise InputError(f"there is no solver {min(unknown)!r}.")
         if ":" not in self.input and not Path(self.input).exists():
@@ -102,17 +106,16 @@ class Study:
         return [Point(*values) for values in product(self.methods, self.solvers, self.threads, self.ranks)]
 
     def input_at(self, point: Point) -> str:
-        return grow(self.input, point.cores)[0] if self.weak else self.input
+        return grow(self.input, point.cores) if self.weak else self.input
 
     def options_at(self, point: Point) -> dict[str, Any]:
         """The random start is drawn by global position, so it is the same at any rank count."""
-        fixed = {"init": "random", "tol": 0, "max_iter": self.iterations}
         own = {"method": point.method, "solver": point.solver, "threads": point.threads}
+        if self.iterations:
+            own |= {"init": "random", "tol": 0, "max_iter": self.iterations}
         if point.method == "multifrontal":
-            return self.options | fixed | own | {"refine": self.iterations}
-        return (
-            {name: self.options[name] for name in self.options.keys() - _MULTIFRONTAL_OPTIONS} | fixed | own
-        )
+            return self.options | own | ({"refine": self.iterations} if self.iterations else {})
+        return {name: self.options[name] for name in self.options.keys() - _MULTIFRONTAL_OPTIONS} | own
 
     def missing(self, folder: Path) -> list[Point]:
         return [point for point in self.points if not point.record_in(folder).exists()]
@@ -125,8 +128,8 @@ class Study:
         """A folder may gain points, but none that could not be compared with those that it has."""
         if (folder / _PLAN).exists() and any(folder.glob("points/*.json")):
             before = json.loads((folder / _PLAN).read_text())
-            for name in ("input", "options", "weak", "iterations", "repeats"):
-                if before[name] != getattr(self, name):
+            for name in ("input", "options", "weak", "iterations", "gather", "repeats"):
+                if before.get(name) != getattr(self, name):
                     raise InputError(f"{folder} holds a study that differs in its {name}. Choose another.")
         elif not (folder / _PLAN).exists() and folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} holds other files. Choose a new or empty folder.")

@@ -1,4 +1,4 @@
-"""A study's pictures. Measurements and the model never share a line."""
+"""A study's pictures, each as PNG and PDF."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,103 +7,107 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from scaling_study.model import Row
-from scaling_study.plan import Point, Record
+from scaling_study.plan import CLOCKS, Point, Record, Row
 
-_CROWDED = "oversubscribed: not a measure of scaling"
+# For each reason not to trust a point: its marker, its hatching and its label.
+_FLAWS = {
+    "oversubscribed": ("x", "//", "oversubscribed: not a measure of scaling"),
+    "disturbed": ("^", "..", "disturbed by other programs"),
+}
 
 
 @contextmanager
-def _figure(path: Path, title: str, panels: int, height: float = 5) -> Iterator[Any]:
+def _figure(stem: Path, title: str, panels: tuple[int, int], height: float) -> Iterator[Any]:
     """Yields the axes. What is labelled in the first of them goes into the legend."""
     figure = Figure(figsize=(11, height), layout="constrained")
-    figure.suptitle(title, parse_math=False, fontsize=10)
-    axes = figure.subplots(1, panels, squeeze=False)[0]
+    figure.suptitle(title, parse_math=False, fontsize=10, wrap=True)
+    axes = figure.subplots(*panels, squeeze=False, sharey="col")
     yield axes
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path, dpi=120)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    # Publishers refuse matplotlib's default Type 3 fonts.
+    with rc_context({"pdf.fonttype": 42}):
+        for suffix in (".png", ".pdf"):
+            figure.savefig(stem.with_suffix(suffix), dpi=120)
 
 
-def _series(table: dict[Point, Row]) -> Iterator[tuple[str, str, list[Point]]]:
-    """Each series with its colour."""
-    for number, (name, points) in enumerate(groupby(table, key=lambda point: point.series)):
-        yield name, f"C{number}", list(points)
+def _flaw(row: Row) -> str | None:
+    return next((name for name in _FLAWS if row[name]), None)
 
 
-def _draw(
-    axis: Any, table: dict[Point, Row], points: list[Point], column: str, *form: str, **style: Any
+def _draw(axis: Any, repeats: dict[Point, Any], measured: dict[Point, Row]) -> None:
+    """Each point's first repeat is its fastest. Only sound points are joined."""
+    for number, (series, members) in enumerate(groupby(repeats, key=lambda point: point.series)):
+        points, colour = list(members), f"C{number}"
+        sound = [point for point in points if not _flaw(measured[point])]
+        axis.plot([p.cores for p in sound], [repeats[p][0] for p in sound], "o-", color=colour, label=series)
+        for point in points:
+            axis.plot([point.cores] * len(repeats[point]), repeats[point], "_-", color=colour, linewidth=1)
+            if flaw := _flaw(measured[point]):
+                axis.plot(point.cores, repeats[point][0], _FLAWS[flaw][0], color=colour, fillstyle="none")
+
+
+def scaling(
+    stem: Path, title: str, measured: dict[Point, Row], records: dict[Point, Record], weak: bool
 ) -> None:
-    axis.plot([point.cores for point in points], [table[point][column] for point in points], *form, **style)
-
-
-def _over_cores(axis: Any, table: dict[Point, Row], label: str) -> None:
-    cores = sorted({point.cores for point in table})
-    axis.set_xscale("log")
-    axis.set_xticks(cores, map(str, cores))
-    axis.set_xticks([], minor=True)
-    axis.set(xlabel="cores (ranks x threads)", ylabel=label)
-    axis.grid(alpha=0.3)
-    if label.endswith("efficiency"):
-        axis.set_ylim(0, max(1.05, axis.get_ylim()[1]))
-        axis.yaxis.set_major_formatter(PercentFormatter(1))
-
-
-def scaling(path: Path, title: str, measured: dict[Point, Row], weak: bool) -> None:
+    """Time, speed-up and efficiency, of the whole call and of the iterations. A bar has a tick per repeat."""
     cores = sorted({point.cores for point in measured})
-    with _figure(path, title, 2) as (speedup, efficiency):
-        for name, colour, points in _series(measured):
-            crowded = [point for point in points if measured[point]["oversubscribed"]]
-            sound = [point for point in points if point not in crowded]
-            for axis, column in ((speedup, "speedup"), (efficiency, "efficiency")):
-                _draw(axis, measured, sound, column, "o-", color=colour, label=name)
-                _draw(axis, measured, crowded, column, "x", color=colour)
-        speedup.plot(cores, cores, ":", color="grey", label="ideal")
-        efficiency.axhline(1, linestyle=":", color="grey")
-        if any(row["oversubscribed"] for row in measured.values()):
-            speedup.plot([], [], "x", color="grey", label=_CROWDED)
-        speedup.set_yscale("log", base=2)
-        speedup.yaxis.set_major_formatter("{x:g}")
-        _over_cores(speedup, measured, "scaled speed-up" if weak else "speed-up")
-        _over_cores(efficiency, measured, "efficiency")
+    labels = {"seconds": "seconds", "speedup": "scaled " * weak + "speed-up", "efficiency": "efficiency"}
+    with _figure(stem, title, (2, 3), 7.5) as axes:
+        for line, (clock, timed) in zip(axes, CLOCKS.items(), strict=True):
+            times = {p: np.sort([run[f"{clock}seconds"] for run in records[p]["repeats"]]) for p in measured}
+            times = {point: seconds for point, seconds in times.items() if seconds[0]}
+            for axis, (column, label) in zip(line, labels.items(), strict=True):
+                gains = {p: measured[p][clock + column] * own[0] / own for p, own in times.items()}
+                _draw(axis, times if column == "seconds" else gains, measured)
+                axis.set(xscale="log", xlabel="cores (ranks x threads)", ylabel=f"{timed}: {label}")
+                axis.set_xticks(cores, map(str, cores))
+                axis.set_xticks([], minor=True)
+                axis.grid(alpha=0.3)
+            line[1].plot(cores, cores, ":", color="grey")
+            line[2].axhline(1, linestyle=":", color="grey")
+        seconds, speedup, efficiency = axes[0]
+        for axis in (seconds, speedup):
+            axis.set_yscale("log")
+            axis.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+            axis.yaxis.set_major_formatter("{x:g}")
+        efficiency.set_ylim(0, max(1.05, efficiency.get_ylim()[1]))
+        efficiency.yaxis.set_major_formatter(PercentFormatter(1))
+        seconds.plot([], [], ":", color="grey", label="ideal")
+        seconds.plot([], [], "_", color="grey", label="a repeat")
+        for name, (marker, _, label) in _FLAWS.items():
+            if any(row[name] for row in measured.values()):
+                seconds.plot([], [], marker, color="grey", fillstyle="none", label=label)
 
 
-def phases(path: Path, title: str, records: dict[Point, Record]) -> None:
-    timings = [record["timings"] for record in records.values()]
-    means = {
-        name: np.array([own[name]["mean"] if name in own else 0 for own in timings])
-        for name in dict.fromkeys(name for own in timings for name in own)
-    }
+def phases(stem: Path, title: str, measured: dict[Point, Row], records: dict[Point, Record]) -> None:
+    """Each phase's own work, and then the transfer and the waiting of all phases."""
+
+    def means(name: str, figure: str) -> Any:
+        return np.array([row.get(f"{name}_{figure}_mean", 0.0) for row in measured.values()])
+
+    names = dict.fromkeys(
+        name for own in records.values() for rank in own["by_rank"] for name in rank["phases"]
+    )
+    work = {name: means(name, "seconds") - means(name, "waiting") - means(name, "transfer") for name in names}
+    whole = sum(means(name, "seconds") for name in names)
     # Phases too short to be seen would only use up the colours.
-    whole = np.sum(list(means.values()), axis=0)
-    shown = {name: seconds for name, seconds in means.items() if (seconds / whole).max() >= 0.03}
-    shown["the rest"] = whole - sum(shown.values())
-    crowded = np.array([record["oversubscribed"] for record in records.values()])
+    shown = {name: seconds for name, seconds in work.items() if (seconds / whole).max() >= 0.03}
+    shown["the rest"] = sum(work.values()) - sum(shown.values())
+    colours = [colormaps["tab20"](number % 14) for number in range(len(shown))] + ["0.35", "0.85"]
+    shown |= {figure: sum(means(name, figure) for name in names) for figure in ("transfer", "waiting")}
     labels = [f"{point.series}: {point.ranks} rank{'s' * (point.ranks > 1)}" for point in records]
-    with _figure(path, title, 1, 2.6 + 0.3 * len(records)) as (axis,):
+    with _figure(stem, title, (1, 1), 2.8 + 0.3 * len(records)) as ((axis,),):
         reached = np.zeros(len(records))
-        for number, (name, seconds) in enumerate(shown.items()):
-            axis.barh(labels, seconds, left=reached, color=colormaps["tab20"](number % 20), label=name)
+        for colour, (name, seconds) in zip(colours, shown.items(), strict=True):
+            axis.barh(labels, seconds, left=reached, color=colour, label=name)
             reached += seconds
-        if crowded.any():
-            axis.barh(np.flatnonzero(crowded), reached[crowded], fill=False, hatch="//", label=_CROWDED)
+        for name, (_, hatch, label) in _FLAWS.items():
+            if flawed := [place for place, row in enumerate(measured.values()) if row[name]]:
+                axis.barh(flawed, reached[flawed], fill=False, hatch=hatch, label=label)
         axis.invert_yaxis()
         axis.set_xlim(0, 1.03 * reached.max())
-        axis.set_xlabel("seconds in each phase, mean over the ranks")
-
-
-def model(path: Path, title: str, modelled: dict[Point, Row]) -> None:
-    with _figure(path, title, 2) as (seconds, efficiency):
-        for name, colour, points in _series(modelled):
-            style = {"color": colour, "linestyle": "--", "marker": "s", "fillstyle": "none"}
-            _draw(seconds, modelled, points, "model_seconds", label=f"model: {name}", **style)
-            _draw(efficiency, modelled, points, "model_efficiency", **style)
-            timed = [point for point in points if "measured_seconds" in modelled[point]]
-            _draw(seconds, modelled, timed, "measured_seconds", "o", color=colour)
-        seconds.plot([], [], "o", color="grey", label="measured")
-        seconds.set_yscale("log")
-        _over_cores(seconds, modelled, "modelled seconds")
-        _over_cores(efficiency, modelled, "modelled efficiency")
+        axis.set_xlabel("seconds of the fastest whole call, mean over the ranks")

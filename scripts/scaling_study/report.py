@@ -1,65 +1,56 @@
 """A study's tables, as CSV files and on the screen."""
 
 import csv
-from itertools import groupby
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from statistics import fmean
 from types import ModuleType
 
 from mpinmf.analysis.text import shown, spreadsheet_cell
 from mpinmf.runtime.optional import MissingPackageError, require
-from scaling_study.model import Network, Row, model_rows
-from scaling_study.plan import Point, Record, Study
+from mpinmf.runtime.timing import Figures
+from scaling_study.plan import CLOCKS, Point, Record, Row, Study
 
-_MEASURED_COLUMNS = ("seconds", "speedup", "efficiency", "relative_error", "oversubscribed")
-_MODEL_COLUMNS = (
-    "kind",
-    "model_seconds",
-    "measured_seconds",
-    "model_efficiency",
-    "seconds_error",
-    "bytes_error",
+_PRINTED = (
+    "whole_seconds",
+    "whole_speedup",
+    "seconds",
+    "speedup",
+    "n_iter",
+    "relative_error",
+    "oversubscribed",
 )
 _MOST_WAITING = 0.05
 
 
-def report(study: Study, folder: Path, network: Network | None, ranks: list[int]) -> None:
-    """Write and print what has been measured and, given a network, the model at `ranks`."""
+def report(study: Study, folder: Path) -> None:
+    """Write and print what has been measured."""
     records = study.records(folder)
     if not records:
         return
     title = (
         f"{'Weak' if study.weak else 'Strong'} scaling: {shown(study.input, 80)}{' per core' * study.weak}"
     )
-    title += f", k = {study.options['k']}, {study.iterations} iterations"
+    title += f", k = {study.options['k']}, "
+    title += f"{study.iterations} iterations" if study.iterations else "default start and stopping rule"
     measured = {point: _measured_row(study, records, point) for point in records}
-    _write_csv(folder / "measured.csv", measured)
-    _print_table(title, measured, _MEASURED_COLUMNS)
-    if busy := [point.name for point, row in measured.items() if _was_disturbed(row)]:
+    _write_csv(folder / "measured.csv", measured.items())
+    _write_csv(
+        folder / "repeats.csv", ((point, row) for point in records for row in records[point]["repeats"])
+    )
+    _write_csv(
+        folder / "ranks.csv", ((point, row) for point in records for row in _rank_rows(records[point]))
+    )
+    _print_table(title, measured)
+    if busy := [point.name for point, row in measured.items() if row["disturbed"]]:
         print(
             f"Other programs took the cores of {', '.join(busy)}, so those times are too long. "
             f"To measure them again, remove their files from {folder / 'points'}."
         )
     if plots := _plots():
-        plots.scaling(folder / "scaling.png", title, measured, study.weak)
-        plots.phases(folder / "phases.png", title, records)
-
-    modelled: dict[Point, Row] = {}
-    for _, points in groupby(records, key=lambda point: point.series):
-        series = {point: records[point] for point in points}
-        for point, row in model_rows(study, folder, series, network, ranks) if network else ():
-            gains = _gains(study, records, point, row["model_seconds"])
-            modelled[point] = row | {f"model_{name}": value for name, value in gains.items()}
-    if modelled:
-        caption = f"MODEL, not measured. Network: {network}. {_verdict(modelled)}"
-        _write_csv(folder / "model.csv", modelled)
-        _print_table(caption, modelled, _MODEL_COLUMNS)
-        if plots:
-            plots.model(folder / "model.png", f"{title}\n{caption}", modelled)
-    else:
-        for name in ("model.csv", "model.png"):
-            (folder / name).unlink(missing_ok=True)
-        if network:
-            print("\nThere is no projection, because every point was oversubscribed.")
+        title += f"\n{shown(_distinct('processor', *records.values()), 100)}"
+        plots.scaling(folder / "scaling", title, measured, records, study.weak)
+        plots.phases(folder / "phases", title, measured, records)
     print(f"\nThe tables{' and plots' * bool(plots)} are in {folder}.")
 
 
@@ -75,60 +66,68 @@ def _plots() -> ModuleType | None:
     return plots
 
 
-def _was_disturbed(row: Row) -> bool:
-    return not row["oversubscribed"] and row["waited_for_cores"] > _MOST_WAITING
+def _distinct(name: str, *records: Record) -> str:
+    return "; ".join(dict.fromkeys(rank[name] for record in records for rank in record["by_rank"]))
 
 
-def _gains(study: Study, records: dict[Point, Record], point: Point, seconds: float) -> Row:
-    """Against the fewest cores with the same method and solver, which are taken to be fully efficient."""
-    alike = (other for other in records if (other.method, other.solver) == (point.method, point.solver))
-    base = min(alike, key=lambda other: (records[other]["oversubscribed"], other.cores, other.ranks))
-    efficiency = records[base]["seconds"] / seconds * (1 if study.weak else base.cores / point.cores)
-    return {"speedup": efficiency * point.cores, "efficiency": efficiency}
+def _fastest(record: Record, clock: str) -> float:
+    return min(repeat[f"{clock}seconds"] for repeat in record["repeats"])
 
 
 def _measured_row(study: Study, records: dict[Point, Record], point: Point) -> Row:
+    """Gains are against the fewest cores with the same method and solver, taken to be fully efficient."""
     record = records[point]
-    row = {name: record[name] for name in ("nodes", "oversubscribed", "seconds", "whole_seconds")}
-    row["waited_for_cores"] = record.get("waited_for_cores", 0.0)
-    row |= _gains(study, records, point, record["seconds"])
-    row |= {"threads_granted": record["threads"], "input": spreadsheet_cell(study.input_at(point))}
+    alike = (other for other in records if (other.method, other.solver) == (point.method, point.solver))
+    base = min(alike, key=lambda other: (records[other]["oversubscribed"], other.cores, other.ranks))
+    waited = min(record["repeats"], key=lambda repeat: repeat["whole_seconds"])["waited_for_cores"]
+    row = {name: record[name] for name in ("nodes", "oversubscribed")}
+    row |= {"disturbed": waited > _MOST_WAITING and not record["oversubscribed"], "waited_for_cores": waited}
+    for clock in CLOCKS:
+        seconds = _fastest(record, clock)
+        gain = _fastest(records[base], clock) / seconds if seconds else float("nan")
+        speedup = gain * (point.cores if study.weak else base.cores)
+        row |= {f"{clock}seconds": seconds, f"{clock}speedup": speedup}
+        row[f"{clock}efficiency"] = speedup / point.cores
+    row |= {"threads_granted": record["threads"], "input": study.input_at(point)}
     row |= dict(zip(("rows", "columns"), record["shape"], strict=True))
     row |= {name: record[name] for name in ("nnz", "k", "n_iter", "relative_error")}
-    for unit, spreads in (("seconds", record["timings"]), ("bytes", record["bytes_sent"])):
-        for name, spread in spreads.items():
-            row |= {f"{name}_{unit}_{statistic}": value for statistic, value in spread.items()}
+    row |= {name: _distinct(name, record) for name in ("processor", "host", "bound_to")}
+    by_rank = [rank["phases"] for rank in record["by_rank"]]
+    for name in dict.fromkeys(name for phases in by_rank for name in phases):
+        for figure in Figures._fields:
+            values = [phases[name][figure] if name in phases else 0 for phases in by_rank]
+            spread = {"minimum": min(values), "mean": fmean(values), "maximum": max(values)}
+            column = f"{name}_{figure.removesuffix('_sent')}"
+            row |= {f"{column}_{statistic}": value for statistic, value in spread.items() if any(values)}
     return row
 
 
-def _verdict(modelled: dict[Point, Row]) -> str:
-    checks = [row for row in modelled.values() if row["kind"] == "check"]
-    sentences = []
-    for name, column in (("Time", "seconds_error"), ("Traffic", "bytes_error")):
-        # As factors, since a model that is far too low would never be more than 100% off.
-        ratios = [max(1 + row[column], 1e-9) for row in checks if column in row]
-        errors = [max(ratio, 1 / ratio) for ratio in ratios]
-        points = f"{len(errors)} measured point{'s' * (len(errors) > 1)}"
-        sentences.append(
-            f"{name} is within a factor of {max(errors):.2f} at {points}."
-            if errors
-            else f"{name} is unchecked."
-        )
-    return " ".join(sentences)
+def _rank_rows(record: Record) -> Iterator[Row]:
+    for number, rank in enumerate(record["by_rank"]):
+        for name, figures in rank["phases"].items():
+            yield {
+                "rank": number,
+                "host": rank["host"],
+                "bound_to": rank["bound_to"],
+                "phase": name,
+            } | figures
 
 
-def _write_csv(path: Path, table: dict[Point, Row]) -> None:
-    rows = [point._asdict() | {"cores": point.cores} | row for point, row in table.items()]
+def _write_csv(path: Path, table: Iterable[tuple[Point, Row]]) -> None:
+    rows = [point._asdict() | {"cores": point.cores} | row for point, row in table]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
         writer.writeheader()
-        writer.writerows(rows)
+        for row in rows:
+            writer.writerow(
+                {name: spreadsheet_cell(x) if isinstance(x, str) else x for name, x in row.items()}
+            )
 
 
-def _print_table(title: str, table: dict[Point, Row], columns: tuple[str, ...]) -> None:
-    lines = [[*Point._fields, *columns]]
+def _print_table(title: str, table: dict[Point, Row]) -> None:
+    lines = [[*Point._fields, *_PRINTED]]
     for point, row in table.items():
-        cells = (*point, *(row.get(name, "") for name in columns))
+        cells = (*point, *(row[name] for name in _PRINTED))
         lines.append([f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print(f"\n{title}")

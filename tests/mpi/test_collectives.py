@@ -7,17 +7,10 @@ from scipy.sparse import csr_array
 
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.parallel import mpi
-from mpinmf.parallel.join import joined
 from mpinmf.runtime.timing import keep_ledger, phase
 
 pytestmark = pytest.mark.mpi
 FORMS = {"dense": np.asfortranarray, "sparse": csr_array, "csr": lambda rows: as_csr(csr_array(rows))}
-
-
-@pytest.fixture
-def world(comm):
-    with joined(comm) as world:
-        yield world
 
 
 def plain(rows):
