@@ -42,7 +42,7 @@ MessageTimeout=60
 KillWait=10
 
 SlurmdParameters=config_overrides
-NodeName=DEFAULT CPUs=24
+NodeName=DEFAULT CPUs=24 RealMemory=65536
 NodeName={nodes[0]} NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]}
 NodeName={nodes[1]} NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]}
 PartitionName=tests Nodes=ALL Default=YES
