@@ -102,6 +102,14 @@ def test_if_the_disk_fills_the_result_goes_home(monkeypatch, capsys, tmp_path):
     assert mpinmf.load(tmp_path / "home/lowrank-30x20-k3.h5").k == 3
 
 
+def test_a_fault_that_is_not_the_places_is_not_tried_elsewhere():
+    def write(path, force):
+        raise mpinmf.InputError("it needs matplotlib.")
+
+    with pytest.raises(mpinmf.InputError, match=r"matplotlib\.$"):
+        Destination(Namespace(output=None, force=False), "r.html").write(write)
+
+
 def test_room_is_checked_against_the_disk_the_quota_and_the_limit(monkeypatch):
     check_room(Path("r.h5"), 10**6)
     with pytest.raises(mpinmf.InputError, match="No space left"):

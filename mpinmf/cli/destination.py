@@ -11,7 +11,7 @@ from typing import Any
 from mpinmf.cli.facts import Facts
 from mpinmf.errors import InputError
 from mpinmf.io.formats.registry import plain_name
-from mpinmf.io.store.output import NameTakenError, check_output, check_room, unused_name
+from mpinmf.io.store.output import NameTakenError, OutputError, check_output, check_room, unused_name
 
 _INPUTS = (
     "input",
@@ -81,9 +81,9 @@ class Destination:
         """
         try:
             return {"output": str(_written(write, self._numbered_from, self.force))}
-        except InputError as failure:
+        except OutputError as failure:
             for folder in (Path.cwd, Path.home, tempfile.gettempdir):
-                with suppress(InputError, OSError, RuntimeError):
+                with suppress(OutputError, OSError, RuntimeError):
                     path = _written(write, Path(folder(), self._numbered_from.name), force=False)
                     return {"output": str(path), "output_failure": str(failure)}
             raise InputError(f"{failure} The working, home and temporary folders failed too.") from failure

@@ -19,7 +19,11 @@ _ABANDONED_SECONDS = 24 * 3600
 _drafts: set[Path] = set()
 
 
-class NameTakenError(InputError):
+class OutputError(InputError):
+    """The fault is in the place, so another may do."""
+
+
+class NameTakenError(OutputError):
     """There is a file of that name, which may not be replaced."""
 
     @classmethod
@@ -28,29 +32,29 @@ class NameTakenError(InputError):
 
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
-    """Raise InputError unless `path` can be written. Not even `force` gives up one of the `inputs`."""
+    """Raise OutputError unless `path` can be written. Not even `force` gives up one of the `inputs`."""
     with _explained(path):
         if path.exists():
             if not path.is_file():
                 kind = "a folder" if path.is_dir() else "not an ordinary file"
-                raise InputError(f"{path}: this is {kind}; name a file for the output.")
+                raise OutputError(f"{path}: this is {kind}; name a file for the output.")
             # Unlike Path.exists, this takes a name too long to be a file, as a generator's spec may be.
             if any(os.path.exists(source) and path.samefile(source) for source in inputs):  # noqa: PTH110
-                raise InputError(f"{path}: this is an input; choose another name for the output.")
+                raise OutputError(f"{path}: this is an input; choose another name for the output.")
             if not force:
                 raise NameTakenError.of(path)
             if not os.access(path, os.W_OK):
-                raise InputError(f"{path}: this file is read-only.")
+                raise OutputError(f"{path}: this file is read-only.")
         folder = _target(path).parent
         if not folder.is_dir():
-            raise InputError(f"{path}: there is no folder {folder}.")
+            raise OutputError(f"{path}: there is no folder {folder}.")
         # Permission bits do not tell of a read-only mount or a full disk.
         with tempfile.TemporaryFile(dir=folder) as probe:
             probe.write(b"\0")
 
 
 def check_room(path: Path, size: int) -> None:
-    """Raise InputError if the disk, a quota or `ulimit -f` leaves no room for `size` bytes beside `path`."""
+    """Raise OutputError if the disk, a quota or `ulimit -f` leaves no room for `size` bytes beside `path`."""
     try:
         folder = _target(path).parent
         # Asking for more than there is would fill the disk for a moment. Some mounts give no figures.
@@ -65,7 +69,7 @@ def check_room(path: Path, size: int) -> None:
         # What else fails here says nothing of the room, and is left for the write to find.
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             cure = "Raise `ulimit -f`." if error.errno == errno.EFBIG else "Make room, or write elsewhere."
-            raise InputError(
+            raise OutputError(
                 f"{path}: there is no room for the {size / 1e6:,.2f} MB or more that it will take: "
                 f"{error.strerror}. {cure}"
             ) from error
@@ -162,4 +166,4 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from error
+        raise OutputError(f"{path}: cannot be written: {error.strerror or error}.") from error
