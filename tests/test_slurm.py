@@ -95,7 +95,8 @@ def test_a_job_gives_the_result_of_one_process(slurm, matrix, script, resources,
     expected = mpinmf.factorize(matrix, 3, method="global", init="random", max_iter=5, tol=0)
     names = {"input": shlex.quote(f"{AWKWARD}.npy"), "output": shlex.quote(f"{AWKWARD}.h5")}
     job = submit(slurm, script, *resources, options=FIT, **names)
-    facts = json.loads(finish(slurm, job))
+    # srun first says that this cluster cannot bind.
+    facts = json.loads(finish(slurm, job).splitlines()[-1])
     assert (facts["ranks"], int(slurm.field(job, "NumNodes"))) == (ranks, nodes)
     np.testing.assert_allclose(mpinmf.load(f"{AWKWARD}.h5").W, expected.W, atol=1e-8)
     assert not Path("x").exists()
