@@ -22,11 +22,20 @@ run=$SLURM_SUBMIT_DIR/scripts/run # run=env uses the environment that is already
 saved_and_stopped=75
 out_of_time=false
 
+# A launcher may be a script around the real one, as Intel MPI's mpirun is. A signal would end the script alone.
+beneath_scripts() {
+    local process=$1 child
+    while [[ $(readlink "/proc/$process/exe") == */@(|ba|da|k|z|c|tc)sh ]] && child=$(pgrep -n -P "$process"); do
+        process=$child
+    done
+    echo "$process"
+}
+
 # The shell runs a trap only between commands, or in `wait`.
 "$run" "${launcher[@]}" "${program[@]}" fit "${options[@]}" \
     --checkpoint="$checkpoint" --output="$output" -- "$input" &
 launched=$!
-trap 'signalled=true out_of_time=true; kill -USR1 "$launched"' USR1
+trap 'signalled=true out_of_time=true; kill -USR1 "$(beneath_scripts "$launched")"' USR1
 # scancel and pre-emption signal the ranks themselves. The job has to last until they have saved.
 trap 'signalled=true out_of_time=false' TERM
 

@@ -26,10 +26,10 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @contextmanager
-def started(*line, **variables):
+def started(*line):
     pipe = subprocess.PIPE
     # Once this process has started MPI, its C environment holds variables that os.environ does not.
-    with subprocess.Popen(line, stdout=pipe, stderr=pipe, text=True, env=os.environ | variables) as process:
+    with subprocess.Popen(line, stdout=pipe, stderr=pipe, text=True, env=os.environ) as process:
         try:
             yield process
         finally:
@@ -136,15 +136,6 @@ def test_ctrl_c_ends_the_job():
         status, _, err = finish(process)
     assert (status, err.count("interrupted")) == (130, 1)
     assert "Traceback" not in err
-    assert list(Path().iterdir()) == []
-
-
-@pytest.mark.parametrize("rank", [0, 1])
-def test_a_launch_that_mpi_did_not_join_is_refused_by_its_first_process(rank):
-    line = sys.executable, *MPINMF, "fit", "mesh:5x5", "-k", "2"
-    with started(*line, SLURM_STEP_NUM_TASKS="2", SLURM_PROCID=str(rank)) as process:
-        status, out, err = finish(process)
-    assert (status, out, err.count("\n"), "srun --mpi=" in err) == (2, "", 1 - rank, rank == 0)
     assert list(Path().iterdir()) == []
 
 

@@ -5,12 +5,13 @@ import json
 import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from local_slurm import running_slurm, why_not
+from local_slurm import TIMEOUT, running_slurm, why_not
 
 import mpinmf
 
@@ -127,6 +128,28 @@ def test_plain_srun_is_refused_with_the_cure(slurm):
     assert not list(Path().glob("*.h5"))
 
 
+def test_commands_at_the_prompt_of_srun_pty_and_jobs_sent_from_it_are_no_part_of_its_step(slurm):
+    Path("commands").write_text(
+        'fit="$PYTHON -m mpinmf fit mesh:9x9 -k 16 --method multifrontal --json --quiet"\n'
+        "$fit >typed\n"
+        'echo "$($fit)" >substituted\n'
+        "mpirun -launcher fork -n 2 $fit >launched </dev/null\n"
+        'sbatch --output=submitted --wrap "$fit"\n'
+    )
+    keyboard, terminal = os.openpty()
+    line = "srun", "--mpi=pmi2", "-N1", "-n4", "--pty", "bash", "--norc"
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    os.write(keyboard, b". ./commands; exit\n")
+    subprocess.run(
+        line, env=slurm.environment | {"PYTHON": sys.executable}, timeout=TIMEOUT, check=True, **streams
+    )
+    os.close(keyboard)
+    os.close(terminal)
+    slurm.wait_for_all_jobs()
+    names = "typed", "substituted", "launched", "submitted"
+    assert [json.loads(Path(name).read_text())["ranks"] for name in names] == [1, 1, 2, 1]
+
+
 def submit_long_run(slurm, iterations, **settings):
     options = f"(-k 3 --method global --tol 0 --max-iter {iterations})"
     settings = {"input": "lowrank:60x50", "options": options} | settings
@@ -138,7 +161,9 @@ def test_a_long_run_requeues_at_the_time_limit_but_not_when_cancelled(slurm):
         assert slurm.field(job, "JobState") in ("PENDING", "RUNNING"), log_of(job)
         return [int(number) for number in re.findall(r"global (\d+)/", log_of(job))]
 
-    job = submit_long_run(slurm, 10**9)
+    # Like Intel MPI's mpirun, this is a script that passes no signal on.
+    Path("wrapper").write_text('mpirun "$@"\nexit $?\n')
+    job = submit_long_run(slurm, 10**9, launcher="(sh wrapper -n 2)")
     slurm.wait_for(iterations)
     # This is what --signal does, without the wait: Slurm looks at time limits only twice a minute.
     slurm.run("scancel", "--batch", "--signal=USR1", job)

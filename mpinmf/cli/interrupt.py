@@ -8,7 +8,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from mpinmf.io.store.output import discard_drafts
@@ -21,7 +21,8 @@ def ending_on_interrupt(comm: Any, is_root: bool) -> Iterator[None]:
     def end(*_: object) -> None:
         discard_drafts()
         # The signal may have come in the middle of a write to sys.stderr.
-        os.write(2, b"\nmpinmf: interrupted\n")
+        with suppress(OSError):
+            os.write(2, b"\nmpinmf: interrupted\n")
         if comm is not None:
             # The launcher drops output that it has not yet read when the job aborts.
             time.sleep(0.2)

@@ -12,6 +12,7 @@ import time
 import traceback
 from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
 from typing import Any, NoReturn
 
 from mpinmf import __version__
@@ -19,7 +20,9 @@ from mpinmf.cli import export, fit, info, reorder, report, select_k, transform
 from mpinmf.cli.interrupt import ending_on_interrupt
 from mpinmf.cli.summary import show
 from mpinmf.errors import InputError
-from mpinmf.runtime.launch import announced_rank, launched_world
+from mpinmf.runtime.launch import announced_launch, launched_world
+from mpinmf.runtime.log import deliver, say
+from mpinmf.runtime.memory import out_of_memory
 from mpinmf.runtime.signals import SAVED_AND_STOPPED, Stopped, catching_signals
 
 COMMANDS = {
@@ -61,22 +64,25 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0, 2 for bad input or usage, 75 after a signal's checkpoint, or else 1."""
+    _fill_closed_streams()
+    launch = announced_launch()
+    # --help and --version need no MPI, and so work whether or not the other ranks ask for them.
+    try:
+        with redirect_stdout(io.StringIO()) as asked_for:
+            arguments = _parse(argv)
+    except SystemExit:
+        if launch.rank == 0:
+            deliver(asked_for.getvalue(), sys.stdout)
+        return 0
+    except InputError as error:
+        return _refuse_without_mpi(error, launch.rank, speaks=launch.rank == 0)
     try:
         comm = launched_world()
     except InputError as error:
-        if announced_rank() > 0:
-            # Some launchers kill the job at the first failure, which must not come before the message.
-            time.sleep(_SECONDS_FOR_RANK_0)
-        return _refuse(error, announced_rank() == 0)
+        # Where the launcher gives no size, rank 0 may take itself for the whole job.
+        return _refuse_without_mpi(error, launch.rank, speaks=launch.rank < (1 if launch.size else 2))
 
     is_root = comm is None or comm.Get_rank() == 0
-    try:
-        with nullcontext() if is_root else redirect_stdout(io.StringIO()):
-            arguments = _parse(argv)
-    except InputError as error:
-        return _refuse(error, is_root)
-    except SystemExit:
-        return 0
     # A signal that comes after the last save lets the result be written.
     catching = catching_signals(pass_on=False) if _checkpoint_of(arguments) else nullcontext()
     with ending_on_interrupt(comm, is_root), catching:
@@ -108,20 +114,35 @@ def _run(arguments: argparse.Namespace, comm: Any, is_root: bool) -> int:
             facts = arguments.command.run(arguments, world, comm)
     except InputError as error:
         return _refuse(error, is_root)
+    except MemoryError as error:
+        return _refuse(InputError(out_of_memory(error)), is_root)
     except (Stopped, KeyboardInterrupt) as stop:
         if is_root:
-            print(f"mpinmf: {stop}", file=sys.stderr, flush=True)
+            say(f"mpinmf: {stop}")
         return SAVED_AND_STOPPED
     except Exception:
         if is_root:
-            traceback.print_exc()
+            say(traceback.format_exc().rstrip())
         return _FAILED
-    if is_root:
-        show(facts, arguments)
-    return 0
+    return show(facts, arguments) if is_root else 0
 
 
-def _refuse(error: InputError, is_root: bool) -> int:
-    if is_root:
-        print(f"mpinmf: error: {error}", file=sys.stderr, flush=True)
+def _refuse(error: InputError, speaks: bool) -> int:
+    if speaks:
+        say(f"mpinmf: error: {error}")
     return _BAD_INPUT
+
+
+def _refuse_without_mpi(error: InputError, rank: int, *, speaks: bool) -> int:
+    if rank > 0:
+        # Some launchers kill the job at the first failure, which must not come before the message.
+        time.sleep(_SECONDS_FOR_RANK_0)
+    return _refuse(error, speaks)
+
+
+def _fill_closed_streams() -> None:
+    """After `2>&-` the next file to be opened, perhaps the result, would get what libraries print."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            # A file gets the lowest free number, which is this stream's.
+            setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115

@@ -12,4 +12,4 @@ def require_on_nodes(
     """Refuse, on every rank, unless each node can hold what its ranks ask for. Communicates."""
     need, held = node.allreduce(np.array([own_bytes, held_against_slurm()], float))
     with comm.agreeing():
-        require_memory(int(need), what, advice, held=int(held))
+        require_memory(int(need), what, advice, held=int(held), own_bytes=int(own_bytes))

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from mpinmf.kernels.pool import kernel_threads
 from mpinmf.parallel.comm import Communicator
 from mpinmf.runtime.cgroup import cpu_quota
-from mpinmf.runtime.launch import announced_on_node
+from mpinmf.runtime.launch import announced_launch
 from mpinmf.runtime.openmp import own_cores, unbound
 
 
@@ -44,7 +44,7 @@ def _quota() -> float:
 
 def choose_threads(node: Communicator, requested: int | None) -> int:
     """`requested`, or else OMP_NUM_THREADS, but no more than this rank's share. Communicates."""
-    own, launched = own_cores(), announced_on_node()
+    own, launched = own_cores(), announced_launch().on_node
     limits = [share_of_cores(own, node.allgather(own), _quota(), launched)]
     limits += _from_environment("SLURM_CPUS_PER_TASK") if max(node.size, launched) > 1 else []
     limits += [requested] if requested else _from_environment("OMP_NUM_THREADS")

@@ -2,63 +2,123 @@
 
 import os
 import re
-from typing import Any
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from mpinmf.errors import InputError
 
-# How many processes each launcher says it started, and which of them this is.
+# The variables in which each launcher gives a process its rank, the size, and the size on its node.
+# Those that can run inside another's step come first, since they pass on its variables.
 _LAUNCHERS = (
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("PMI_SIZE", "PMI_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"),
+    ("MPIRUN_RANK", "MPIRUN_NPROCS", ""),
+    ("PMI_ID", "", "MPI_LOCALNRANKS"),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
+    ("PALS_RANKID", "", "PALS_LOCAL_SIZE"),
+    ("ALPS_APP_PE", "", ""),
+    ("PMIX_RANK", "", ""),
 )
-# These launchers give a process its rank but not the size.
-_RANK_ONLY = ("PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE")
+_OF_A_LAUNCH = ("OMPI_COMM_", "MV2_COMM_", "MPIRUN_", "MPI_LOCAL", "PMI", "PALS_", "ALPS_", "SLURM_STEP")
 
 
-def _announced_size() -> int | None:
-    return next((int(os.environ[size]) for size, _ in _LAUNCHERS if size in os.environ), None)
+class Launch(NamedTuple):
+    """What the launcher says. Not all of them give the size."""
+
+    rank: int = 0
+    size: int | None = 1
+    on_node: int = 1
+    variable: str = ""
+
+
+def announced_launch() -> Launch:
+    """The launch that this process is part of, which is one of a single process if there is none."""
+    if _is_left_over():
+        return Launch()
+    launchers = list(_LAUNCHERS)
+    if "SLURM_STEP_NUM_TASKS" in os.environ:
+        # Slurm's own PMIx gives no size, but its step does.
+        is_slurms = os.environ.get("PMIX_NAMESPACE", "slurm").startswith("slurm")
+        launchers.insert(len(launchers) - is_slurms, ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""))
+    for names in launchers:
+        rank, size, _ = map(_number, names)
+        if rank is not None:
+            on_node = next(filter(None, (_number(each[2]) for each in launchers)), None)
+            return Launch(rank, size, on_node or _slurm_tasks_on_node(), names[0])
+    return Launch()
 
 
 def announced_rank() -> int:
-    """This process's number according to its launcher, or 0."""
-    names = [rank for size, rank in _LAUNCHERS if size in os.environ] + list(_RANK_ONLY)
-    return next((int(os.environ[name]) for name in names if name in os.environ), 0)
-
-
-def announced_on_node() -> int:
-    """How many processes the launcher says it started on this node, or 1."""
-    for name in ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"):
-        if os.environ.get(name, "").isdigit():
-            return int(os.environ[name])
-    # Slurm writes 6, 6, 6, 5 as "6(x3),5".
-    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
-    counts = [int(count) for count, nodes in runs for _ in range(int(nodes or 1))]
-    node = int(os.environ.get("SLURM_NODEID", "0"))
-    return counts[node] if node < len(counts) else 1
+    return announced_launch().rank
 
 
 def launched_world() -> Any:
     """MPI's world communicator under a launcher, else None. Refuses a launch that MPI did not join up."""
-    announced = _announced_size()
-    size = announced or 1
-    if size == 1 and not any(name in os.environ for name in _RANK_ONLY):
+    launch = announced_launch()
+    if launch.size == 1:
         return None
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        # Where PMIx is Slurm's default, srun gives even a lone task a rank.
-        if announced == 1:
-            return None
         raise InputError(
-            "this job has several processes, but mpi4py found no MPI library. Load your site's MPI, "
+            "a launcher started this job, but mpi4py found no MPI library. Load your site's MPI, "
             "or install one with: python -m pip install mpich"
         ) from error
-    if MPI.COMM_WORLD.Get_size() == 1 and (size > 1 or announced_rank() > 0):
-        library = MPI.get_vendor()[0]
+    world, library = MPI.COMM_WORLD, MPI.get_vendor()[0]
+    # Without a size, rank 0 must ask whether MPI has met the launcher. MPICH and its kin then have an
+    # application number. Open MPI always has one, but meets launchers only through PMIx.
+    has_met = "PMIX_RANK" in os.environ if library == "Open MPI" else world.Get_attr(MPI.APPNUM) is not None
+    if world.Get_size() == 1 and (launch.size or launch.rank or not has_met):
+        alone = "" if launch.size else f" For one process, unset {launch.variable}."
         raise InputError(
-            f"the launcher started {size} processes, but {library} sees each of them alone, so all would do "
-            f"the same work. Use the mpirun that belongs to this {library}, or under Slurm "
-            "`srun --mpi=pmi2` (MPICH) or `srun --mpi=pmix` (Open MPI)."
+            f"the launcher started {launch.size or 'its'} processes, but {library} sees each of them alone, "
+            f"so all would do the same work. Use the mpirun that belongs to this {library}, or under Slurm "
+            f"`srun --mpi=pmi2` (MPICH) or `srun --mpi=pmix` (Open MPI).{alone}"
         )
-    return MPI.COMM_WORLD
+    return world
+
+
+def _number(name: str) -> int | None:
+    return int(text) if (text := os.environ.get(name, "")).isdecimal() else None
+
+
+def _slurm_tasks_on_node() -> int:
+    # Slurm writes 6, 6, 6, 5 as "6(x3),5".
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    counts = [int(count) for count, nodes in runs for _ in range(int(nodes or 1))]
+    node = _number("SLURM_NODEID") or 0
+    return counts[node] if node < len(counts) else 1
+
+
+def _is_left_over() -> bool:
+    """Whether the variables are those of a Slurm step whose other tasks are not running this command.
+
+    They reach each command at the prompt of `srun -n 4 --pty bash`, and any job that is submitted from it.
+    """
+    if "SLURM_STEP_NUM_TASKS" not in os.environ:
+        return False
+    import psutil
+
+    own = _launch_variables(os.environ)
+    with suppress(psutil.Error, OSError):
+        for ancestor in psutil.Process().parents():
+            if ancestor.name() == "slurmstepd":
+                return " ".join(ancestor.cmdline()).rstrip().endswith(".batch]")
+            if _launch_variables(ancestor.environ()) != own:
+                return False
+            if "SLURM_PTY_PORT" in os.environ and _is_interactive_shell(ancestor.pid):
+                return True
+    return False
+
+
+def _is_interactive_shell(pid: int) -> bool:
+    """Such a shell ignores Ctrl-Z, which is for its commands."""
+    (ignored,) = re.findall(rb"SigIgn:\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes())
+    return bool(int(ignored, 16) >> signal.SIGTSTP - 1 & 1)
+
+
+def _launch_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name.startswith(_OF_A_LAUNCH)}

@@ -1,6 +1,7 @@
 """Refusing work that cannot fit in memory, before the operating system ends it."""
 
 import os
+import resource
 from math import inf
 
 from mpinmf.errors import InputError
@@ -10,21 +11,43 @@ from mpinmf.runtime.cgroup import memory_headroom
 _ALWAYS_FITS = 32 << 20
 
 
-def require_memory(n_bytes: int, what: str, advice: str = "", *, held: int | None = None) -> None:
+def require_memory(
+    n_bytes: int, what: str, advice: str = "", *, held: int | None = None, own_bytes: int | None = None
+) -> None:
     """Raise InputError unless `n_bytes` more are available. `what` is the subject of the message.
 
-    `held` is the sum of `held_against_slurm` over the node's ranks, if more than this one are to count.
+    Where they are for several ranks of the node, `held` is the sum of `held_against_slurm` over those,
+    and `own_bytes` is this process's part.
     """
     if n_bytes <= _ALWAYS_FITS:
         return
     import psutil
 
-    free = min(psutil.virtual_memory().available, memory_headroom())
-    allowed = max(0, slurm_limit() - (held_against_slurm() if held is None else held))
-    if n_bytes > (available := int(min(free, allowed))):
-        where = " in the Slurm job's share of this node (--mem)" if allowed < free else ""
-        need = f"{what} needs {_size(n_bytes)} of memory"
-        raise InputError(f"{need}, but {_size(available)} is available{where}. {advice}".rstrip())
+    in_the_job = slurm_limit() - (held_against_slurm() if held is None else held)
+    limits = [
+        (n_bytes, min(psutil.virtual_memory().available, memory_headroom()), ""),
+        (n_bytes, in_the_job, " in the Slurm job's share of this node (--mem)"),
+    ]
+    for name, (limit, in_use) in _ulimits().items():
+        room = limit - getattr(psutil.Process().memory_info(), in_use, 0)
+        limits.append((n_bytes if own_bytes is None else own_bytes, room, f" to a process under `{name}`"))
+    need, room, where = max(limits, key=lambda limit: limit[0] - limit[1])
+    if need > room:
+        available = f"{_size(max(0, room))} is available{where}"
+        raise InputError(f"{what} needs {_size(need)} of memory, but {available}. {advice}".rstrip())
+
+
+def out_of_memory(error: MemoryError) -> str:
+    """What to tell a user about an allocation that no check foresaw."""
+    limits = "".join(f" `{name}` allows {_size(limit)}." for name, (limit, _) in _ulimits().items())
+    return f"memory ran out{f' ({error})' if str(error) else ''}.{limits}"
+
+
+def _ulimits() -> dict[str, tuple[int, str]]:
+    """The limits that are set on this process, each with psutil's name for what counts against it."""
+    kinds = {"ulimit -v": (resource.RLIMIT_AS, "vms"), "ulimit -d": (resource.RLIMIT_DATA, "data")}
+    limits = {name: (resource.getrlimit(kind)[0], in_use) for name, (kind, in_use) in kinds.items()}
+    return {name: limit for name, limit in limits.items() if limit[0] != resource.RLIM_INFINITY}
 
 
 def slurm_limit() -> float:
@@ -47,5 +70,5 @@ def held_against_slurm() -> int:
     return usage.rss - getattr(usage, "shared", 0)
 
 
-def _size(n_bytes: int) -> str:
+def _size(n_bytes: float) -> str:
     return f"{n_bytes / 2**30:,.1f} GiB" if n_bytes >= 2**30 else f"{n_bytes / 2**20:,.1f} MiB"

@@ -2,6 +2,8 @@
 
 import platform
 import sys
+from contextlib import suppress
+from importlib import import_module
 
 _PACKAGES = ("mpinmf", "numpy", "scipy", "numba", "mpi4py", "petsc4py")
 
@@ -14,3 +16,11 @@ def loaded_versions() -> dict[str, str]:
         vendor, number = mpi.get_vendor()
         versions["mpi"] = f"{vendor} {'.'.join(map(str, number))}"
     return versions
+
+
+def load_mpi_library() -> None:
+    """Let `loaded_versions` name the MPI library, if there is one, without joining an inherited launch."""
+    if "mpi4py.MPI" not in sys.modules:
+        with suppress(ImportError, RuntimeError):
+            import_module("mpi4py").rc(initialize=False)
+            import_module("mpi4py.MPI")
