@@ -190,5 +190,9 @@ try:
     tests.require_partitioner("parmetis")
 except tests.InputError as error:
     print("conda-forge" in str(error))
+from mpinmf.dissection.partitioners import has_partitioner
+print(has_partitioner(), end=" ")
+sys.modules["pymetis"] = None
+print(has_partitioner())
 """
-    assert run_python(code) == "[]\n['metis'] metis\nTrue\n"
+    assert run_python(code) == "[]\n['metis'] metis\nTrue\nTrue False\n"

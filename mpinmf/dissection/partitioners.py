@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from importlib.util import find_spec
 from typing import TypeAlias
 
 import numpy as np
@@ -31,6 +32,11 @@ _one_at_a_time = threading.Lock()
 def available_partitioners() -> list[str]:
     """The partitioners that work in this process, the preferred one first. Loads them all."""
     return [name for name in PARTITIONERS if _is_available(name)]
+
+
+def has_partitioner() -> bool:
+    """Whether `default_partitioner` works. pip leaves pymetis out on ARM Linux."""
+    return find_spec("pymetis") is not None or _is_available("parmetis")
 
 
 def default_partitioner() -> str:
