@@ -148,7 +148,7 @@ def test_the_decimal_mark_may_first_appear_late(saved):
         ("user;item;rating\n1;2;4,5\n2;7;1\n", None, [[4.5, 0], [0, 1]], ["1", "2"], ["2", "7"]),
         ("userId,movieId,rating,time\n1,2,4,99\n2,7,1,98\n", None, [[4, 0], [0, 1]], ["1", "2"], ["2", "7"]),
         ("weight,target,source\n2,b,a\n3,a,b\n", None, [[0, 2], [3, 0]], ["a", "b"], None),
-        ("x a 2\ny b 3\n", None, [[2, 0], [0, 3]], ["x", "y"], ["a", "b"]),
+        ("x a 2\ny b 3\nx b 1\n", None, [[2, 1], [0, 3]], ["x", "y"], ["a", "b"]),
         (",from,to,w\n0,a,b,2\n1,b,a,3\n", None, [[0, 2], [3, 0]], ["a", "b"], None),
         ("07 7\n7 07\n", "edges", [[0, 1], [1, 0]], ["07", "7"], None),
         ("1 2\n" * 200 + "2 x\n", "edges", [[0, 200, 0], [0, 0, 1], [0, 0, 0]], ["1", "2", "x"], None),

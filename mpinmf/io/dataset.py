@@ -10,18 +10,42 @@ from mpinmf.errors import InputError
 
 @dataclass(frozen=True)
 class Dataset:
-    """An m x n matrix with the values of its source, its names if it has any, and how it was read."""
+    """A matrix with the values of its source, its names if it has any, and how it was read.
+
+    `read` returns one, and `factorize` and `transform` take one in place of a matrix.
+
+    Parameters
+    ----------
+    matrix : ndarray or scipy.sparse.csr_array of shape (m, n)
+        Samples by features.
+    row_names : list of m str, optional
+    column_names : list of n str, optional
+        `transform` matches columns by them.
+    description : str
+        The format, and each choice that was made in reading it.
+    labels : ndarray of shape (m,), optional
+        A class for each row, as numbers or strings. A fit is scored against them.
+    image_shape : (height, width), optional
+        Where the rows are pixels: `W[:, j].reshape(image_shape)` is a map.
+    notes : tuple of str
+        The rows and columns that were set aside. A result repeats them.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> import numpy as np
+    >>> data = mpinmf.Dataset(np.eye(2), row_names=["a", "b"], column_names=["x", "y"])
+    >>> mpinmf.factorize(data, 1).column_names
+    ['x', 'y']
+    """
 
     matrix: DenseOrSparse
     row_names: list[str] | None = None
     column_names: list[str] | None = None
     description: str = ""
     labels: Array | None = None
-    """A class for each row: m numbers or strings."""
     image_shape: tuple[int, int] | None = None
-    """Where rows are pixels: `W[:, j].reshape(image_shape)` is a map."""
     notes: tuple[str, ...] = ()
-    """The rows and columns of a table that were set aside. A result repeats them."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +64,17 @@ class Request:
     kept_rows: Sequence[str] = ()
     kept_columns: Sequence[str] = ()
     """The names of rows and columns that are known to be data, whatever they look like."""
+    columns: Any = None
+    drop_columns: Any = None
+    is_table: bool = False
+    """Whether the caller has said that it is no list of entries."""
+    nan_is_missing: bool = False
+
+    def check(self, takes: Collection[str], what: str) -> None:
+        """Refuse an option that the reader of `what` would not heed."""
+        for name in ("variable", "header", "name_column", "decimal", "columns", "drop_columns"):
+            if getattr(self, name) is not None and name not in takes:
+                raise InputError(f"--{name.replace('_', '-')} does not apply to {what}.")
 
     def fetch(self, available: Collection[str], load: Callable[[str], Any]) -> dict[str, Any]:
         """Each of `vectors`, by name, from a source that has those `available`."""
@@ -48,6 +83,14 @@ class Request:
                 offer = f" There are: {', '.join(list(available)[:30])}." if available else ""
                 raise InputError(f"{name!r} is neither a file nor a column or variable of the input.{offer}")
         return {name: load(name) for name in self.vectors}
+
+    def fetch_sides(
+        self, of_rows: Any, of_columns: Any, load: Callable[[Any], Any] = lambda vector: vector
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """`Contents.vectors` and `column_vectors`, from a mapping of vectors for each side."""
+        sides = {name: side for side in (of_columns, of_rows) for name in side}
+        vectors = self.fetch(sides, lambda name: load(sides[name][name]))
+        return vectors, {name: load(of_columns[name]) for name in vectors if name in of_columns}
 
 
 @dataclass(frozen=True)
@@ -59,6 +102,9 @@ class Contents:
     row_names: list[str] | None = None
     column_names: list[str] | None = None
     vectors: dict[str, Any] = field(default_factory=dict)
+    column_vectors: dict[str, Any] = field(default_factory=dict)
+    """For the columns, these go before `vectors` of the same name."""
     numbered_columns: bool = False
     """Whether the format defines column j as line j of a vocabulary, which may then be longer."""
+    labels: Array | None = None
     notes: tuple[str, ...] = ()

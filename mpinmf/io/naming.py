@@ -12,24 +12,13 @@ from mpinmf.arrays import Array, as_dense
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Dataset
 from mpinmf.io.formats.tables.cells import is_counter, is_heading, is_plain_whole, is_whole
-from mpinmf.io.formats.text import open_text
+from mpinmf.io.formats.text import as_names, open_text
+from mpinmf.io.spreadsheet import unescaped
 
 
-def as_names(values: Any) -> list[str]:
-    """Any vector as text. Whole numbers lose the `.0` that MATLAB's doubles would give them."""
-    items = values.tolist() if hasattr(values, "tolist") else values
-    return [item if type(item) is str else _as_name(item) for item in items]
-
-
-def _as_name(item: Any) -> str:
-    if isinstance(item, bytes):
-        return item.decode(errors="replace")
-    if isinstance(item, tuple):
-        return " ".join(as_names(item))
-    return str(int(item) if isinstance(item, float) and item.is_integer() else item)
-
-
-def annotate(dataset: Dataset, given: dict[str, Any], contents: Contents, encoding: str | None) -> Dataset:
+def annotate(
+    dataset: Dataset, given: dict[str, Any], contents: Contents, encoding: str | None, transposed: bool
+) -> Dataset:
     """`dataset` with each of `row_names`, `column_names` and `labels` that is in `given`."""
     source = dataset
     for field, value in given.items():
@@ -40,8 +29,10 @@ def annotate(dataset: Dataset, given: dict[str, Any], contents: Contents, encodi
         count, other, side = (n, m, "columns") if field == "column_names" else (m, n, "rows")
         origin = os.fspath(value) if isinstance(value, str | os.PathLike) else None
         option = f"--{field.replace('_', '-')} {origin or ''}".rstrip()
+        of_columns = contents.column_vectors if (field == "column_names") != transposed else {}
+        own = dataclasses.replace(contents, vectors=contents.vectors | of_columns)
         try:
-            values, remark = _values(value, field, count, known, dataset, contents, encoding)
+            values, remark = _values(value, field, count, known, dataset, own, encoding)
         except InputError as error:
             raise InputError(f"{option}: {error}") from error
         except (OSError, EOFError, ValueError, csv.Error) as error:
@@ -74,7 +65,7 @@ def _values(
     path = Path(value)
     if path.suffix.lower() == ".npy":
         return _flat(np.load(path), dataset.image_shape), ""
-    rows = _rows(path, encoding)
+    rows = [list(map(unescaped, row)) for row in _rows(path, encoding)]
     if matched := _matched(rows, known, field):
         return matched, " (matched by name)"
     remark = ""

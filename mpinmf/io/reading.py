@@ -16,8 +16,8 @@ from mpinmf.errors import InputError
 from mpinmf.io.canonical import canonical_csr, check_numeric, check_shape, format_shape
 from mpinmf.io.dataset import Contents, Dataset, Request
 from mpinmf.io.faults import blaming, expecting_damage, explaining
-from mpinmf.io.formats import petsc_binary
-from mpinmf.io.formats.registry import FORMATS, TEXT, Format, plain_name
+from mpinmf.io.formats import envi, petsc_binary
+from mpinmf.io.formats.registry import ADVICE, FORMATS, TEXT, Format, plain_name
 from mpinmf.io.generators import GENERATORS, generate
 from mpinmf.io.unread import Unread
 
@@ -40,17 +40,53 @@ def read(
     image_shape: tuple[int, int] | None = None,
     _in_parts: bool = False,
     _kept: Sequence[str] = (),
+    _nan_is_missing: bool = False,
 ) -> Dataset:
-    """Read a file, a 10x folder, a spec such as `mesh:200x200` or `suitesparse:HB/bcspwr10`, or an object.
+    """Read a matrix with its names, as `factorize` would.
 
-    An object is a DataFrame, an AnnData, a Dataset or a matrix, and is never changed. An h x w x n cube
-    becomes h w pixels by n bands. `variable` picks one matrix of several, and `format` overrides the suffix.
+    Parameters
+    ----------
+    source : path, str, DataFrame, AnnData, Dataset or matrix
+        A file or folder, a generator's spec such as "mesh:200x200", "suitesparse:HB/bcspwr10", or an object,
+        which is never changed. A cube of shape (h, w, n) becomes h * w pixels by n bands.
+    variable : str, optional
+        The matrix, layer or sheet, where the source has several.
+    format : str, optional
+        The format, where the file's name and first lines do not settle it: "table", "triplets", "mtx", ...
+    transpose : bool
+        Whether the source has its samples in columns. Names, labels and `image_shape` apply afterwards.
+    row_names, column_names, labels : sequence, path or str, optional
+        m, n and m values; a file of them; or the name of a column or variable of the source.
+    header, name_column : bool, optional
+        Whether a table's first line, and its first column, hold names.
+    columns, drop_columns : str or sequence, optional
+        The columns of a table that are data, or that are not: headings, positions from 1, and ranges such
+        as "3-7", "3-" or "b600-b620". A string has commas between them.
+    decimal : {".", ","}, optional
+        The decimal mark of a text table.
+    encoding : str, optional
+        That of text that is not UTF-8.
+    image_shape : (height, width), optional
+        The image whose pixels are the rows.
 
-    `row_names`, `column_names` and `labels` are each a sequence, a file, or the name of a column or variable
-    of the source. Like `image_shape`, they describe the matrix after `transpose`.
+    Returns
+    -------
+    Dataset
+        Its `matrix` is an ndarray or a CSR array of shape (m, n), and its `notes` say what was set aside.
 
-    `header`, `name_column` and `decimal` ("." or ",") settle what a text table leaves open, and `encoding`
-    is for text that is not UTF-8. Raises InputError, which names the source and the cause.
+    Raises
+    ------
+    InputError
+        With the source and the cause. If the source could be read in two ways, with the option for each.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"site": ["p", "q"], "depth": [5, 9], "ant": [3, 0], "bee": [1, 4]})
+    >>> data = mpinmf.read(table, drop_columns="depth")
+    >>> data.matrix.shape, data.row_names, data.column_names
+    ((2, 2), ['p', 'q'], ['ant', 'bee'])
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}.")
@@ -61,7 +97,21 @@ def read(
     # Unlike Path.is_file, this takes a column's name that is too long for a file's.
     vectors = tuple(name for name in given.values() if isinstance(name, str) and not os.path.isfile(name))  # noqa: PTH113
     kept = (_kept, ()) if transpose else ((), _kept)
-    request = Request(variable, header, name_column, decimal, encoding, vectors, _in_parts, *kept)
+    request = Request(
+        variable,
+        header,
+        name_column,
+        decimal,
+        encoding,
+        vectors,
+        _in_parts,
+        kept[0],
+        kept[1],
+        columns,
+        drop_columns,
+        format == "table",
+        _nan_is_missing,
+    )
 
     is_named = isinstance(source, str | os.PathLike)
     with blaming(os.fspath(source) if is_named else None), explaining():
@@ -70,7 +120,9 @@ def read(
         )
         request.fetch(contents.vectors, contents.vectors.get)
         dataset = source if isinstance(source, Dataset) else _as_dataset(contents)
-        if is_named or transpose or image_shape or given:
+        # scipy sums duplicates in the type of the values, in which 200 + 200 may be 144.
+        may_overflow = issparse(dataset.matrix) and dataset.matrix.dtype.kind in "biu"
+        if is_named or transpose or image_shape or given or may_overflow:
             dataset = _checked(dataset)
         if transpose:
             dataset = _transposed(dataset)
@@ -79,7 +131,7 @@ def read(
         if given:
             from mpinmf.io.naming import annotate
 
-            dataset = annotate(dataset, given, contents, encoding)
+            dataset = annotate(dataset, given, contents, encoding, transpose)
         return dataset
 
 
@@ -87,14 +139,14 @@ def _from_object(source: Any, request: Request) -> Contents:
     if _is_instance(source, "anndata", "AnnData"):
         from mpinmf.io.formats.annotated import from_anndata
 
-        _check_request(request, ("variable",), "an AnnData object")
+        request.check(("variable",), "an AnnData object")
         return from_anndata(source, request)
     if _is_instance(source, "pandas", "DataFrame"):
         from mpinmf.io.formats.frames import from_frame
 
-        _check_request(request, ("name_column",), "a DataFrame")
+        request.check(FORMATS["parquet"].takes, "a DataFrame")
         return from_frame(source, request, "DataFrame")
-    _check_request(request, (), "a matrix in memory")
+    request.check((), "a matrix in memory")
     return Contents(source, "")
 
 
@@ -106,7 +158,7 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 def _from_name(text: str, format_name: str | None, request: Request) -> Contents:
     path, (scheme, colon, rest) = Path(text), text.partition(":")
     if scheme in GENERATORS and not path.is_file():
-        _check_request(request, (), "a generator")
+        request.check((), "a generator")
         made = generate(text, in_parts=request.in_parts)
         return Contents(made.matrix, made.description)
     if scheme == "suitesparse" and colon and not path.is_file():
@@ -119,43 +171,53 @@ def _from_name(text: str, format_name: str | None, request: Request) -> Contents
         raise InputError(f"no such file.{hint}")
     if path.is_file() and path.stat().st_size == 0:
         raise InputError("the file is empty.")
+    if format_name in ("table", "triplets", "edges") and path.is_file() and _is_workbook(path):
+        return _from_file(path, FORMATS["excel"], request, format_name)
     return _from_file(path, FORMATS[format_name] if format_name else _format_of(path), request)
 
 
-def _from_file(path: Path, file_format: Format, request: Request) -> Contents:
-    _check_request(request, file_format.takes, f"the {file_format.title} format")
+def _from_file(path: Path, file_format: Format, request: Request, *more: str) -> Contents:
+    request.check(file_format.takes, f"the {file_format.title} format")
     module, function = file_format.reader.rsplit(".", 1)
     reader = getattr(import_module(f"mpinmf.io.formats.{module}"), function)
     with expecting_damage(f"a {file_format.title} file"):
-        contents = reader(path, request)
+        contents = reader(path, request, *more)
     if isinstance(contents.matrix, Unread):
         # The ranks need not have the same working folder.
-        located = dataclasses.replace(contents.matrix, path=path.absolute(), title=file_format.title)
-        return dataclasses.replace(contents, matrix=located)
+        return dataclasses.replace(contents, matrix=contents.matrix.located(file_format.title))
     return contents
 
 
-def _check_request(request: Request, takes: tuple[str, ...], what: str) -> None:
-    for name in ("variable", *TEXT.takes):
-        if getattr(request, name) is not None and name not in takes:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to {what}.")
-
-
 def _format_of(path: Path) -> Format:
+    name, formats = plain_name(path).lower(), [*FORMATS.values(), TEXT]
+    named = next((each for each in formats if name.endswith(each.suffixes)), None)
     if path.is_dir():
-        return FORMATS["10x"]
-    # PETSc's files have no customary suffix.
+        if any((path / mark).exists() for mark in ("zarr.json", ".zgroup", ".zarray")):
+            return FORMATS["zarr"]
+        has_parts = any(path.glob("*.parquet")) or any(path.glob("*=*/**/*.parquet"))
+        is_10x = any(path.glob("*matrix.mtx*"))
+        return FORMATS["parquet" if (has_parts and not is_10x) or named is FORMATS["parquet"] else "10x"]
+    # PETSc's files have no customary suffix, and nor have the values of an ENVI cube.
     if petsc_binary.index_type(path):
         return FORMATS["petsc"]
-    formats = [*FORMATS.values(), TEXT]
-    for file_format in formats:
-        if plain_name(path).lower().endswith(file_format.suffixes):
-            return file_format
-    known = ", ".join(suffix for file_format in formats for suffix in file_format.suffixes)
+    if (named is None or name.endswith((".dat", ".bin"))) and envi.header_beside(path):
+        return FORMATS["envi"]
+    # Many instruments and web sites give a text table Excel's suffix.
+    if named is FORMATS["excel"] and name.endswith(".xls") and not _is_workbook(path):
+        return TEXT
+    if named:
+        return named
+    known = ", ".join(each.suffixes[0] for each in formats if each.suffixes)
     raise InputError(
-        f"unknown format. Give --format ({', '.join(FORMATS)}), or a name that ends in one of {known}. "
-        "Text may be compressed, as in .mtx.gz. Save a workbook as CSV."
+        next((advice for suffixes, advice in ADVICE.items() if name.endswith(suffixes)), "")
+        or f"unknown format. Give --format ({', '.join(FORMATS)}), or a name that ends in one of {known}. "
+        "Text may be compressed, as in .mtx.gz."
     )
+
+
+def _is_workbook(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def _as_dataset(contents: Contents) -> Dataset:
@@ -164,12 +226,12 @@ def _as_dataset(contents: Contents) -> Dataset:
     sides: Any = matrix.sides if is_unread else matrix.shape if isinstance(matrix, np.ndarray) else ()
     if len(sides) != 3:
         names = contents.row_names, contents.column_names
-        return Dataset(matrix, *names, contents.description, notes=contents.notes)
+        return Dataset(matrix, *names, contents.description, contents.labels, notes=contents.notes)
     height, width, bands = sides
     cube = f"a cube of {height} x {width} pixels by {bands} bands"
     description = ", ".join(filter(None, [contents.description, cube]))
     pixels = matrix if is_unread else matrix.reshape(height * width, bands)
-    return Dataset(pixels, description=description, image_shape=(height, width))
+    return Dataset(pixels, None, contents.column_names, description, None, (height, width), contents.notes)
 
 
 def _checked(dataset: Dataset) -> Dataset:

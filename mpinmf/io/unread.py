@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from mpinmf.arrays import DenseOrSparse
+from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.io.faults import expecting_damage, explaining
 from mpinmf.parallel.budget import require_on_nodes
 from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.entries import rows_of_transpose
 from mpinmf.parallel.rows import even_bounds
 
 SMALL_BYTES = 8 << 20
@@ -41,6 +42,9 @@ class Unread(ABC):
     @property
     def T(self) -> Self:
         return replace(self, transposed=not self.transposed)
+
+    def located(self, title: str) -> Self:
+        return replace(self, path=self.path and self.path.absolute(), title=title)
 
     @abstractmethod
     def own_rows(self, comm: Communicator) -> DenseOrSparse:
@@ -82,6 +86,21 @@ class UnreadArray(Unread):
             width = math.prod(self.sides[1:-1])
             lines = stored[first // width : -(-last // width)].reshape(-1, self.sides[-1])
             return lines[first % width :][: last - first]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SomeColumns(Unread):
+    """The columns `kept` of a sparse matrix."""
+
+    whole: Unread
+    kept: Array
+
+    def located(self, title: str) -> Self:
+        return replace(super().located(title), whole=self.whole.located(title))
+
+    def own_rows(self, comm: Communicator) -> DenseOrSparse:
+        rows = self.whole.own_rows(comm)[:, self.kept]
+        return rows_of_transpose(comm, rows) if self.transposed else rows
 
 
 def own_range(comm: Communicator, count: int) -> list[int]:

@@ -129,6 +129,32 @@ def test_h5ad_with_names_and_labels(comm, made, variable):
 
 
 @both_ways
+@pytest.mark.parametrize("variable", [None, "all"])
+def test_10x(comm, made, variable, transpose):
+    cells, genes = ([f"n{i}" for i in range(side)] for side in SPARSE.shape)
+    kinds = ["Gene Expression" if j % 4 else "Antibody Capture" for j in range(17)]
+
+    def write_hdf5(path):
+        with h5py.File(path, "w") as file:
+            group = file.create_group("matrix")
+            group.update(
+                {part: getattr(SPARSE.T.tocsc(), part) for part in ("data", "indices", "indptr", "shape")}
+            )
+            group.update({"barcodes": cells, "features/id": genes, "features/name": genes})
+            group["features/feature_type"] = kinds
+
+    def write_folder(path):
+        path.mkdir()
+        mmwrite(path / "matrix.mtx", SPARSE.T)
+        (path / "barcodes.tsv").write_text("\n".join(cells))
+        (path / "features.tsv").write_text("\n".join(map("\t".join, zip(genes, genes, kinds, strict=True))))
+
+    for path in (made("A.h5", write_hdf5), made("folder", write_folder)):
+        assert isinstance(mpinmf.read(path, variable=variable, _in_parts=True).matrix, unread.Unread)
+        assert_read_alike(comm, path, variable=variable, transpose=transpose)
+
+
+@both_ways
 @pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric"])
 @pytest.mark.parametrize("field", ["real", "integer", "pattern", "array"])
 def test_matrix_market(comm, made, field, symmetry, transpose):

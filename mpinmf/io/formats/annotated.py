@@ -1,53 +1,66 @@
-"""AnnData objects, and .h5ad files through them."""
+"""AnnData: objects, .h5ad files and zarr stores. Of a file, only one matrix, `obs` and `var` are read."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.naming import as_names
+from mpinmf.io.formats.text import as_names
+from mpinmf.io.heap_check import HeapCheckedFile
 from mpinmf.runtime.optional import require
 
 
 def read_h5ad(path: Path, request: Request) -> Contents:
+    from mpinmf.io.formats.hdf5_foreign import open_file
+    from mpinmf.io.formats.hdf5_parts import left_unread
+
     anndata = require("anndata", "reading an .h5ad file")
     # Its remarks on old layouts and repeated names do not bear on the matrix.
-    with warnings.catch_warnings(action="ignore"):
-        contents = _left_unread(path, request, anndata) if request.in_parts else None
-        if contents:
-            return contents
-        # Given a stream, HDF5 takes no lock, which many cluster file systems lack.
-        with path.open("rb") as stream:
+    with warnings.catch_warnings(action="ignore"), open_file(path, for_strings=True) as file:
+        if "encoding-type" in file["obs"].attrs:
+            return _from_store(file, request, lambda item: request.in_parts and left_unread(path, item))
+        # Before version 0.7, the elements did not say what they were. Given a stream, HDF5 takes no lock.
+        with HeapCheckedFile(path) as stream:
             return from_anndata(anndata.read_h5ad(stream), request)
 
 
-def _left_unread(path: Path, request: Request, anndata: Any) -> Contents | None:
-    """The annotations, with a large matrix left in the file. anndata's backed mode would load the layers."""
-    from mpinmf.io.formats.hdf5_foreign import encoding_of, open_file
-    from mpinmf.io.formats.hdf5_parts import left_unread
+def read_zarr(path: Path, request: Request) -> Contents:
+    """An AnnData store, or one plain array."""
+    with warnings.catch_warnings(action="ignore"):
+        store = require("zarr", "reading a zarr store").open(str(path), mode="r")
+        if hasattr(store, "shape"):
+            request.check((), "a zarr array")
+            return Contents(store[...], "zarr array")
+        if "obs" not in store:
+            raise InputError(
+                "this zarr store is not AnnData's. Give the folder of one array or table inside it."
+            )
+        return _from_store(store, request, lambda item: None)
 
-    with open_file(path) as file:
-        if encoding_of(file) != "anndata":
-            return None
 
-        def holder(group: Any) -> SimpleNamespace:
-            return SimpleNamespace(X=group.get("X"), var=anndata.io.read_elem(group["var"]))
+def _from_store(root: Any, request: Request, left_unread: Callable[[Any], Any]) -> Contents:
+    read = require("anndata.io", "reading AnnData").read_elem
 
-        data = holder(file)
-        data.raw = holder(file["raw"]) if "raw/X" in file else None
-        data.obs, data.layers = anndata.io.read_elem(file["obs"]), dict(file.get("layers", {}))
-        data.isbacked = False
-        contents = from_anndata(data, request)
-        unread = left_unread(path, contents.matrix)
-    if unread is None or unread.shape != (len(contents.row_names or ()), len(contents.column_names or ())):
-        return None
-    return replace(contents, matrix=unread)
+    def holder(group: Any) -> SimpleNamespace:
+        return SimpleNamespace(X=group.get("X"), var=read(group["var"]))
+
+    data = holder(root)
+    data.raw = holder(root["raw"]) if "raw/X" in root else None
+    data.obs, data.layers = read(root["obs"]), root.get("layers", {})
+    return _chosen(data, request, lambda item: left_unread(item) or read(item))
 
 
 def from_anndata(data: Any, request: Request) -> Contents:
+    def load(matrix: Any) -> Any:
+        return matrix.to_memory() if hasattr(matrix, "to_memory") else matrix[:] if data.isbacked else matrix
+
+    return _chosen(data, request, load)
+
+
+def _chosen(data: Any, request: Request, load: Callable[[Any], Any]) -> Contents:
     """X, `raw` or a layer, as observations by variables. Vectors are columns of `obs` or `var`."""
     layers = [name for name in data.layers if name is not None]
     offered = (
@@ -60,14 +73,12 @@ def from_anndata(data: Any, request: Request) -> Contents:
     if chosen not in offered:
         raise InputError(f"there is no matrix {asked!r}. Choose with --variable from: {', '.join(offered)}.")
     holder = data.raw if chosen == "raw" else data
-    matrix = holder.X if chosen in ("X", "raw") else data.layers[chosen.removeprefix("layers/")]
-    if hasattr(matrix, "to_memory"):
-        matrix = matrix.to_memory()
-    elif data.isbacked:
-        matrix = matrix[:]
-
-    columns = {name: table for table in (holder.var, data.obs) for name in table.columns}
-    vectors = request.fetch(columns, lambda name: columns[name][name])
+    matrix = load(holder.X if chosen in ("X", "raw") else data.layers[chosen.removeprefix("layers/")])
+    rows, columns = as_names(data.obs.index), as_names(holder.var.index)
+    if matrix.shape != (len(rows), len(columns)):
+        raise InputError(
+            f"damaged: {chosen} does not have a row for each of obs and a column for each of var."
+        )
     others = [name for name in offered if name != chosen]
     description = f"AnnData, {chosen}" + (f" (--variable can choose {', '.join(others)})" if others else "")
-    return Contents(matrix, description, as_names(data.obs.index), as_names(holder.var.index), vectors)
+    return Contents(matrix, description, rows, columns, *request.fetch_sides(data.obs, holder.var))

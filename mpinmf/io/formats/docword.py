@@ -8,7 +8,7 @@ from mpinmf.errors import InputError
 from mpinmf.io.canonical import check_shape
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.tables.body import read_body
-from mpinmf.io.formats.tables.sample import Sample, take_sample
+from mpinmf.io.formats.tables.sample import Sample, sample_file
 
 
 def is_docword(sample: Sample) -> bool:
@@ -17,7 +17,7 @@ def is_docword(sample: Sample) -> bool:
 
 
 def read_docword(path: Path, request: Request) -> Contents:
-    sample = take_sample(path, request.encoding)
+    sample = sample_file(path, request)
     if not is_docword(sample):
         raise InputError(
             "a docword file starts with three lines of one number each: documents, words, entries."
@@ -25,7 +25,7 @@ def read_docword(path: Path, request: Request) -> Contents:
     sizes = sample.records[:3]
     m, n, n_entries = (int(row.cells[0]) for row in sizes)
     check_shape((m, n))
-    counts, frame, *_ = read_body(sample, sizes[-1].last_line + 1, 3, [2], [], ".")
+    counts, frame, *_ = read_body(sample, sizes[-1].last_line + 1, 3, [2], [], ".").checked()
     if len(counts) != n_entries:
         raise InputError(
             f"the file is truncated or its header is wrong: {n_entries:,} entries are declared, "

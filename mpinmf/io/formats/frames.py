@@ -1,78 +1,92 @@
-"""pandas DataFrames, and Parquet files through them."""
+"""pandas DataFrames."""
 
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from mpinmf.errors import InputError
+from mpinmf.io.canonical import NUMERIC_KINDS
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.tables.cells import MISSING, is_text
-from mpinmf.io.formats.tables.columns import Columns, find_roles, names_from, places_of
-from mpinmf.io.formats.tables.margins import without_totals
-from mpinmf.io.naming import as_names
-from mpinmf.runtime.optional import require
-
-
-def read_parquet(path: Path, request: Request) -> Contents:
-    require("pyarrow", "reading Parquet")
-    return from_frame(require("pandas", "reading Parquet").read_parquet(path), request, "Parquet")
+from mpinmf.io.formats.tables.columns import Columns, Loaded, from_columns, holds_ids
+from mpinmf.io.formats.text import as_names
 
 
 def from_frame(frame: Any, request: Request, title: str) -> Contents:
-    """The numeric columns. The index names the rows or, where it only counts, a first column of ids."""
-    pandas = require("pandas", "reading a DataFrame")
+    """The numeric columns. The index names the rows or, where it only counts, the leading ids."""
     headings, dtypes = as_names(frame.columns), list(frame.dtypes)
-    requested = request.fetch(headings, headings.index)
-    kept = places_of(request.kept_columns, headings)
-    row_names = None if _only_counts(frame.index) else as_names(frame.index)
+    index = None if _only_counts(frame.index) else as_names(frame.index)
+    notes: list[str] = []
 
-    def holds_numbers(j: int) -> bool:
-        return dtypes[j].kind in "biufc" or _has_numbers(frame.iloc[:, j])
+    def cells(j: int) -> list[str]:
+        return as_names(frame.iloc[:, j])
 
-    columns = Columns(headings, partial(_cells, frame), holds_numbers, lambda j: not holds_numbers(j))
-    free = [j for j in range(len(dtypes)) if j not in requested.values()]
-    has_names = request.name_column
-    if has_names is None:
-        has_names = not row_names and 0 in free[:-1] and 0 not in kept and columns.holds_words(0)
-    ids, seeks = [0] if has_names else [], request.name_column is not False
-    free = [j for j in free if j not in ids]
-    ids, keys, words, notes = find_roles(columns, free, kept, ids, leading=seeks, later=seeks)
-    remarks = [title]
-    if ids:
-        index = [row_names] if row_names and not request.name_column else []
-        row_names = names_from([*index, *map(columns.cells, ids)])
-        remarks.append(f"{'ids' if index else 'names'} in column {columns.listed(ids)}")
-    aside = {*requested.values(), *ids, *keys, *words}
-    numeric = [j for j in range(len(dtypes)) if j not in aside]
-    for j in (j for j in numeric if dtypes[j].kind not in "biufc"):
-        if not holds_numbers(j):
-            raise InputError(f"column {headings[j]!r} holds text, but was fitted as numbers.")
-        raise InputError(
-            f"column {headings[j]!r} holds numbers, but its type is {dtypes[j]}. Convert it with "
-            "pandas.to_numeric, drop it, or name it with --labels or --row-names."
+    def holds_words(j: int) -> bool:
+        return dtypes[j].kind not in NUMERIC_KINDS and not _has_numbers(frame.iloc[:, j])
+
+    def has_names(j: int) -> bool:
+        return j < len(headings) - 1 and (
+            (not index and holds_words(j)) or holds_ids(columns, j, is_leading=True)
         )
-    if not numeric:
-        raise InputError("no column holds numbers.")
 
-    numbers, types = frame.iloc[:, numeric] if aside else frame, {dtypes[j] for j in numeric}
-    if all(isinstance(dtype, pandas.SparseDtype) and dtype.fill_value == 0 for dtype in types):
-        matrix = numbers.sparse.to_coo()
-    elif all(isinstance(dtype, np.dtype) for dtype in types):
-        matrix = numbers.to_numpy(np.result_type(*types))
-    else:
-        matrix = numbers.to_numpy(np.float64, na_value=np.nan)
-    column_names = None if _only_counts(frame.columns) else [headings[j] for j in numeric]
-    rows = slice(None)
-    if isinstance(matrix, np.ndarray):
-        matrix, rows = without_totals(matrix, row_names, column_names, request, notes)
-    vectors = {name: frame.iloc[rows, j] for name, j in requested.items()}
-    return Contents(matrix, ", ".join(remarks + notes), row_names, column_names, vectors, notes=tuple(notes))
+    def fault(j: int) -> InputError:
+        if holds_words(j):
+            return InputError(f"column {headings[j]!r} holds text, but is wanted as numbers.")
+        return InputError(
+            f"column {headings[j]!r} holds numbers, but its type is {dtypes[j]}. Convert it with "
+            "pandas.to_numeric, give it to --drop-columns, or name it with --labels or --row-names."
+        )
+
+    def load(numeric: list[int], words: list[int]) -> Loaded:
+        faults: dict[int, Callable[[], InputError]] = {
+            j: partial(fault, j) for j in numeric if dtypes[j].kind not in NUMERIC_KINDS
+        }
+        numbers = frame if numeric == list(range(len(dtypes))) else frame.iloc[:, numeric]
+        if faults:
+            numbers = numbers.copy()
+            numbers.isetitem([numeric.index(j) for j in faults], np.full((len(frame), len(faults)), np.nan))
+        return Loaded(_as_matrix(numbers, request, notes), cells, title, faults)
+
+    columns = Columns(headings, not _only_counts(frame.columns), cells, holds_words, load)
+    return from_columns(columns, request, range(len(dtypes)), has_names, notes, index)
 
 
-def _cells(frame: Any, j: int) -> list[str]:
-    return as_names(frame.iloc[:, j])
+def _as_matrix(frame: Any, request: Request, notes: list[str]) -> Any:
+    types = set(frame.dtypes)
+    if all(isinstance(dtype, np.dtype) for dtype in types):
+        return frame.to_numpy(np.result_type(*types))
+    fills = np.array([dtype.fill_value for dtype in types if hasattr(dtype, "subtype")], object)
+    has_gaps = any(isinstance(fill, float) and np.isnan(fill) for fill in fills)
+    if len(fills) and all(
+        isinstance(fill, int | float | np.number | np.bool_) and not abs(float(fill)) > 0 for fill in fills
+    ):
+        matrix = _stored(frame)
+        if not has_gaps:
+            return matrix
+        # pandas 3 makes NaN of the zeros of any sparse matrix that it is given, and then stores no zero.
+        if not request.nan_is_missing and matrix.data.all():
+            notes.append("the sparse frame's unstored entries, which pandas shows as NaN, are read as zeros")
+            return matrix
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _stored(frame: Any) -> Any:
+    """Unlike pandas' `to_coo`, this takes dense columns among the sparse ones, and any fill value."""
+    rows, values = [], []
+    for _, column in frame.items():  # noqa: PERF102
+        array = column.array
+        if hasattr(array, "sp_values"):
+            rows.append(array.sp_index.indices)
+            values.append(array.sp_values)
+        else:
+            dense = column.to_numpy(np.float64, na_value=np.nan)
+            rows.append(np.flatnonzero(dense))
+            values.append(dense[rows[-1]])
+    indptr = np.cumsum([0, *map(len, rows)])
+    return csc_array((np.concatenate(values), np.concatenate(rows), indptr), shape=frame.shape).tocsr()
 
 
 def _only_counts(index: Any) -> bool:

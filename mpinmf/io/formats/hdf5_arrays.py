@@ -10,8 +10,10 @@ from mpinmf.errors import InputError
 from mpinmf.io.canonical import NUMERIC_KINDS
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.annotated import read_h5ad
+from mpinmf.io.formats.biom import is_biom, read_biom
 from mpinmf.io.formats.hdf5_foreign import encoding_of, load_dataset, open_file
 from mpinmf.io.formats.hdf5_parts import left_unread
+from mpinmf.io.formats.loom import is_loom, read_loom
 from mpinmf.io.formats.tenx import from_10x_groups, matrix_groups
 from mpinmf.io.formats.variables import from_variables
 
@@ -19,12 +21,17 @@ _SPARSE = {"csr_matrix": csr_array, "csc_matrix": csc_array}
 
 
 def read_hdf5(path: Path, request: Request) -> Contents:
-    with open_file(path) as file:
+    with open_file(path, for_strings=True) as file:
         if matrix_groups(file):
-            return from_10x_groups(file, request)
-        if encoding_of(file) != "anndata":
-            return _from_datasets(path, file, request)
-    return read_h5ad(path, request)
+            return from_10x_groups(path, file, request)
+        is_anndata = encoding_of(file) == "anndata" or (
+            "obs" in file and encoding_of(file["obs"]) == "dataframe"
+        )
+        reader = read_h5ad if is_anndata else read_loom if is_loom(file) else None
+        if reader or (is_biom(file) and request.variable is None):
+            return (reader or read_biom)(path, request)
+    with open_file(path) as file:
+        return _from_datasets(path, file, request)
 
 
 def _from_datasets(path: Path, file: h5py.File, request: Request) -> Contents:

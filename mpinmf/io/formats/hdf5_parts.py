@@ -24,9 +24,17 @@ def left_unread(path: Path, item: Any) -> Unread | None:
         if item.ndim not in (2, 3) or item.dtype.kind not in NUMERIC_KINDS or not is_large(item.nbytes):
             return None
         return _Dataset(sides=item.shape, path=path, n_bytes=item.nbytes, name=item.name)
-    if encoding_of(item) not in ("csr_matrix", "csc_matrix") or not is_large(12 * item["data"].size):
+    if encoding_of(item) not in ("csr_matrix", "csc_matrix"):
         return None
-    by_columns, sides = encoding_of(item) == "csc_matrix", tuple(item.attrs["shape"].tolist())
+    return compressed_unread(
+        path, item, tuple(item.attrs["shape"].tolist()), encoding_of(item) == "csc_matrix"
+    )
+
+
+def compressed_unread(path: Path, item: Any, sides: tuple[int, ...], by_columns: bool) -> Unread | None:
+    """The same for a group of `data`, `indices` and `indptr`."""
+    if not is_large(12 * item["data"].size):
+        return None
     data, indptr = item["data"], item["indptr"][()]
     in_order = (
         (len(sides), data.ndim) == (2, 1)

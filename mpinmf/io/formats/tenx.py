@@ -11,10 +11,10 @@ from mpinmf.errors import InputError
 from mpinmf.io.canonical import canonical_csr, format_shape
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.matrix_market.reader import read_matrix_market
-from mpinmf.io.formats.registry import plain_name
-from mpinmf.io.formats.text import open_text
+from mpinmf.io.formats.registry import COUNT_WORDS, plain_name
+from mpinmf.io.formats.text import as_names, open_text
 from mpinmf.io.formats.variables import choose_variable
-from mpinmf.io.naming import as_names
+from mpinmf.io.unread import SomeColumns, Unread
 
 _GENES = "Gene Expression"
 
@@ -23,12 +23,13 @@ def read_10x(path: Path, request: Request) -> Contents:
     if path.is_file():
         from mpinmf.io.formats.hdf5_foreign import open_file
 
-        with open_file(path) as file:
-            return from_10x_groups(file, request)
+        with open_file(path, for_strings=True) as file:
+            return from_10x_groups(path, file, request)
     matrix_file = _find(path, "matrix.mtx")
-    features, barcodes = (
-        _lines(_find(path, *names), request) for names in (("features.tsv", "genes.tsv"), ("barcodes.tsv",))
-    )
+    feature_file = _find(path, "features.tsv", "genes.tsv", "peaks.bed")
+    features, barcodes = (_lines(file, request) for file in (feature_file, _find(path, "barcodes.tsv")))
+    if plain_name(feature_file).endswith(".bed"):
+        features = [["{}:{}-{}".format(*line)] * 2 + ["Peaks"] for line in features if line[0][0] != "#"]
     try:
         matrix = read_matrix_market(matrix_file, request).matrix.T
     except InputError as error:
@@ -45,7 +46,9 @@ def matrix_groups(file: Any) -> list[str]:
     return [name for name, group in file.items() if hasattr(group, "keys") and parts <= set(group)]
 
 
-def from_10x_groups(file: Any, request: Request) -> Contents:
+def from_10x_groups(path: Path, file: Any, request: Request) -> Contents:
+    from mpinmf.io.formats.hdf5_parts import compressed_unread
+
     shapes = {name: tuple(file[name]["shape"][()][::-1].tolist()) for name in matrix_groups(file)}
     is_new = "matrix/features" in file
     name = "matrix" if is_new else choose_variable(shapes, request.variable)
@@ -55,7 +58,10 @@ def from_10x_groups(file: Any, request: Request) -> Contents:
         paths = {column: f"features/{column}" for column in ("id", "name", "feature_type")}
     columns = {column: as_names(group[where][()]) for column, where in paths.items()}
     # Genes by cells stored by columns is cells by genes stored by rows.
-    matrix = csr_array(tuple(group[part][()] for part in ("data", "indices", "indptr")), shape=shapes[name])
+    unread = request.in_parts and compressed_unread(path, group, shapes[name], by_columns=False)
+    matrix = unread or csr_array(
+        tuple(group[part][()] for part in ("data", "indices", "indptr")), shape=shapes[name]
+    )
     kind, layout = (request.variable, "HDF5") if is_new else (None, f"HDF5, genome {name}")
     return _cells_by_genes(matrix, as_names(group["barcodes"][()]), columns, request, kind, layout)
 
@@ -66,7 +72,10 @@ def _find(folder: Path, *names: str) -> Path:
     found = {name: path for name, path in found.items() if name.endswith(names)}
     if len(found) != 1:
         held = ", ".join(sorted(found)) or "none"
-        raise InputError(f"a folder is read as 10x, which needs one {' or '.join(names)}; this has {held}.")
+        raise InputError(
+            f"a folder is read as 10x, if not Parquet or zarr, and needs one {' or '.join(names)}; "
+            f"this has {held}." + f" {COUNT_WORDS}" * any(folder.glob("*.txt"))
+        )
     return found.popitem()[1]
 
 
@@ -89,16 +98,19 @@ def _cells_by_genes(
             f"there are {shape[0]:,} barcodes and {shape[1]:,} features, but the matrix has "
             f"{format_shape(matrix.shape)} cells by features."
         )
-    description = f"10x Genomics {layout}, cells by genes"
     types = columns.get("feature_type", [_GENES] * shape[1])
     kinds = list(dict.fromkeys(types))
     kind = kind or (_GENES if _GENES in kinds else "all")
     if kind not in (*kinds, "all"):
         raise InputError(f"no feature is of type {kind!r}. --variable takes {', '.join(kinds)} or all.")
+    description = f"10x Genomics {layout}, cells by {'peaks' if 'Peaks' in (kind, *kinds[:1]) else 'genes'}"
     # Antibody counts are on another scale, and would dominate the genes.
     if kind != "all" and len(kinds) > 1:
         kept = np.flatnonzero(np.array(types) == kind)
-        matrix = canonical_csr(matrix)[:, kept]
+        if isinstance(matrix, Unread):
+            matrix = SomeColumns(sides=(shape[0], kept.size), path=matrix.path, whole=matrix, kept=kept)
+        else:
+            matrix = canonical_csr(matrix)[:, kept]
         columns = {name: [values[j] for j in kept] for name, values in columns.items()}
         description += f", only {kind} (--variable all keeps the {shape[1] - kept.size:,} other features)"
     names = columns.get("name", columns["id"])

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy.sparse import issparse
 
+from mpinmf.errors import InputError
 from mpinmf.io.canonical import NUMERIC_KINDS, format_shape
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.matlab.problem import NUMERIC_CLASSES, with_default
@@ -24,7 +26,7 @@ def read_matlab(path: Path, request: Request) -> Contents:
             from mpinmf.io.formats.matlab.version_7_3 import read_matlab_hdf5
 
             return read_matlab_hdf5(path, request)
-        listing = matlab.whosmat(file)
+        listing = _listing(file)
         kinds = {name: kind for name, _, kind in listing}
         shapes = {name: shape for name, shape, kind in listing if kind in NUMERIC_CLASSES}
         structs = [name for name, shape, kind in listing if kind == "struct" and shape == (1, 1)]
@@ -52,7 +54,26 @@ def read_matlab(path: Path, request: Request) -> Contents:
         return from_variables(shapes, names, load, with_default(request, shapes), "MATLAB, variable")
 
 
+def _listing(file: IO[bytes]) -> list[tuple[str, tuple[int, ...], str]]:
+    """scipy cannot list a file with an object, such as a string or a table, but can take it apart."""
+    from scipy.io import matlab
+
+    try:
+        listing = matlab.whosmat(file)
+    except TypeError:
+        listing = []
+        for _, alone in matlab.varmats_from_mat(file):
+            with suppress(TypeError):
+                listing += matlab.whosmat(alone)
+    listing = [entry for entry in listing if entry[0] != "__function_workspace__"]
+    if not listing:
+        raise InputError("it holds no array. In MATLAB, convert a table with table2array, or use writetable.")
+    return listing
+
+
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if type(value).__name__ in ("MatlabOpaque", "MatlabFunction"):
+        return
     if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
         for field in value.dtype.names:
             yield from _fields(f"{name}.{field}", value[field].item())

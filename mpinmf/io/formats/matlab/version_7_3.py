@@ -15,7 +15,7 @@ from mpinmf.io.formats.variables import from_variables
 
 
 def read_matlab_hdf5(path: Path, request: Request) -> Contents:
-    with open_file(path) as file:
+    with open_file(path, for_strings=True) as file:
         items = dict(_variables(file, ""))
         shapes = {name: _shape(item) for name, item in items.items() if _class(item) in NUMERIC_CLASSES}
         request = with_default(request, shapes)
@@ -24,8 +24,8 @@ def read_matlab_hdf5(path: Path, request: Request) -> Contents:
 
 def _variables(group: h5py.Group, prefix: str) -> Iterator[tuple[str, Any]]:
     for name, item in group.items():
-        # The dataset of an empty array holds its size.
-        if name.startswith("#") or item.attrs.get("MATLAB_empty"):
+        # The dataset of an empty array holds its size, and that of a string or a table a reference.
+        if name.startswith("#") or item.attrs.get("MATLAB_empty") or item.attrs.get("MATLAB_object_decode"):
             continue
         if isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs:
             yield from _variables(item, f"{prefix}{name}.")

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from mpinmf.arrays import Array
 from mpinmf.errors import InputError
 from mpinmf.io.formats.tables.cells import MISSING, is_number, proven_decimal, settle_decimal, to_number
 from mpinmf.io.formats.tables.sample import SEPARATORS, Row, Sample, without_comments
-from mpinmf.io.formats.text import open_text
 from mpinmf.runtime.optional import require
 
 _NO_MARK = "\x01"
@@ -24,6 +24,13 @@ class Body(NamedTuple):
     frame: Any
     description: str
     n_comments: int
+    faults: dict[int, Callable[[], InputError]]
+    """For each numeric column that holds something else too, its first such cell. Those are NaN."""
+
+    def checked(self) -> "Body":
+        for fault in self.faults.values():
+            raise fault()
+        return self
 
 
 def read_body(
@@ -38,14 +45,14 @@ def read_body(
 ) -> Body:
     """The rows from `first_line` on, which have `width` cells and perhaps empty ones after those.
 
-    The `numeric` columns must hold numbers, and the `texts` stay as written. pandas infers the rest.
+    The `numeric` columns should hold numbers, and the `texts` stay as written. pandas infers the rest.
     """
     rows = [row for row in sample.rows if row.first_line >= first_line]
     mark = decimal or proven_decimal(row.cells[j] for row in rows for j in numeric if j < len(row.cells))
     # Where semicolons are usual, 1.234 often means 1234. Without a mark, pandas leaves it as text.
     assumed = mark or (_NO_MARK if sample.separator == ";" else ".")
     length = max([width, *(len(row.cells) for row in rows if not row.is_comment)]) + 1
-    with open_text(sample.path, sample.encoding) as file:
+    with sample.opened() as file:
         for _ in range(first_line - 1):
             file.readline()
         stream, n_comments = without_comments(file.read(), sample) if has_comments else (file, 0)
@@ -56,11 +63,14 @@ def read_body(
     if unparsed and not mark:
         mark = settle_decimal([cell for cells in unparsed.values() for cell in cells])
         return read_body(sample, first_line, width, numeric, texts, mark, has_comments=has_comments)
+    faults: dict[int, Callable[[], InputError]] = {}
     for j, cells in unparsed.items():
         values = {cell: to_number(cell, assumed) for cell in set(cells)}
         if faulty := {cell for cell, value in values.items() if value is None}:
-            raise _not_a_number(sample.all_rows(first_line), j, faulty, assumed)
-        frame[j] = np.array([values[cell] for cell in cells])
+            faults[j] = partial(_not_a_number, sample.all_rows(first_line), j, faulty, assumed)
+            frame[length + j] = np.array([values[cell] for cell in cells], float)
+        else:
+            frame[j] = np.array([values[cell] for cell in cells])
 
     def records() -> Iterator[Row]:
         return (row for row in sample.all_rows(first_line) if not (has_comments and row.is_comment))
@@ -70,7 +80,8 @@ def read_body(
     if _is_empty(frame[width - 1]).any() or not all(_is_empty(frame[j]).all() for j in range(width, length)):
         _check_widths(records(), width)
     description = f"{SEPARATORS[sample.separator]}-separated{', decimal commas' if mark == ',' else ''}"
-    return Body(frame.iloc[:, _as_slice(numeric)].to_numpy(np.float64), frame, description, n_comments)
+    numbers = frame.loc[:, _as_slice([j + length * (j in faults) for j in numeric])].to_numpy(np.float64)
+    return Body(numbers, frame, description, n_comments, faults)
 
 
 def skipped(n_lines: int) -> list[str]:
@@ -133,9 +144,8 @@ def _without_blank_rows(frame: Any, width: int, records: Callable[[], Iterator[R
 
 def _as_slice(columns: list[int]) -> Any:
     """pandas copies the columns of a list, but not those of a slice."""
-    return (
-        slice(columns[0], columns[-1] + 1) if columns and columns[-1] - columns[0] < len(columns) else columns
-    )
+    is_run = columns and columns == list(range(columns[0], columns[-1] + 1))
+    return slice(columns[0], columns[-1]) if is_run else columns
 
 
 def _check_widths(rows: Iterable[Row], width: int) -> None:
@@ -151,7 +161,7 @@ def _check_widths(rows: Iterable[Row], width: int) -> None:
 
 def _not_a_number(rows: Iterable[Row], j: int, faulty: set[str], decimal: str) -> InputError:
     line, cell = next((row.first_line, row.cells[j]) for row in rows if faulty & set(row.cells[j : j + 1]))
-    hint = "Leave a missing value empty, or write NA."
+    hint = f"Leave a missing value empty, or write NA. If the column is no data, give --drop-columns {j + 1}."
     if is_number(cell):
         hint = f"The decimal mark elsewhere is {decimal!r} (--decimal)."
     elif j == 0:

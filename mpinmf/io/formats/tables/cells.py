@@ -96,6 +96,12 @@ def is_identifier(heading: str) -> bool:
     return _IDENTIFIER.fullmatch(heading) is not None
 
 
+def names_one(heading: str) -> bool:
+    """A column headed `users` or `cells` may count them, where `user` identifies one."""
+    is_plural = heading.lower().endswith("s") and not heading.lower().endswith(("ids", "names"))
+    return is_identifier(heading) and not is_plural
+
+
 def is_heading(cell: str) -> bool:
     """Whether the first line of a list is a word that heads such lists."""
     return is_identifier(cell) or _HEADING.fullmatch(cell) is not None

@@ -10,9 +10,16 @@ from scipy.sparse import coo_array
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.tables.body import read_body, skipped
-from mpinmf.io.formats.tables.cells import as_ids, is_identifier, is_plain_whole, is_text
-from mpinmf.io.formats.tables.sample import Row, Sample, take_sample, usual_length
-from mpinmf.io.naming import as_names
+from mpinmf.io.formats.tables.cells import (
+    as_ids,
+    is_counter,
+    is_identifier,
+    is_plain_whole,
+    is_text,
+)
+from mpinmf.io.formats.tables.sample import Row, Sample, sample_file, usual_length
+from mpinmf.io.formats.tables.selection import selection
+from mpinmf.io.formats.text import as_names
 from mpinmf.runtime.optional import require
 
 _NODE = "(?:node|vertex|protein)"
@@ -27,7 +34,9 @@ _ID_HEADINGS = [
         (False, "i|row|user|doc(?:ument)?|cell", "j|col(?:umn)?|item|movie|product|word|term|gene|feature"),
     )
 ]
-_VALUE_HEADING = re.compile("weight|value|count|rating|score", re.IGNORECASE)
+VALUE_HEADING = re.compile("weight|value|count|rating|score", re.IGNORECASE)
+# Seconds or milliseconds since 1970, from 1995 to 2033.
+_TIME = re.compile(r"(?:[89]|1\d)\d{8}(?:\d{3})?")
 
 
 class Heading(NamedTuple):
@@ -47,27 +56,38 @@ def known_heading(cells: list[str]) -> Heading | None:
     return None
 
 
-def is_value_heading(cell: str) -> bool:
-    return _VALUE_HEADING.fullmatch(cell) is not None
-
-
 def read_triplets(path: Path, request: Request) -> Contents:
-    return from_entries(take_sample(path, request.encoding, request.decimal), request, is_graph=False)
+    return from_entries(sample_file(path, request), request, is_graph=False)
 
 
 def read_edges(path: Path, request: Request) -> Contents:
-    return from_entries(take_sample(path, request.encoding, request.decimal), request, is_graph=True)
+    return from_entries(sample_file(path, request), request, is_graph=True)
 
 
 def entry_rows(sample: Sample) -> list[Row]:
-    """The sampled header, if any, and entries. A title above them is text of another width."""
+    """The sampled header, if any, and entries. Titles and counts above them have another width."""
     records = sample.records
+    width = usual_length([row._replace(cells=row.cells[: row.width]) for row in records])
     for i, row in enumerate(records[:10]):
+        # R writes no heading above the rows' names.
+        names = [below.cells[0] for below in records[i + 1 :]]
+        if (
+            row.width == width - 1
+            and names
+            and (is_counter(names) or (row.is_quoted and len({*names}) == len(names)))
+            and (row.is_quoted or all(map(is_text, row.cells)))
+        ):
+            return [row._replace(cells=["", *row.cells]), *records[i + 1 :]]
         if known_heading(row.cells):
             return records[i:]
-    width = usual_length([row._replace(cells=row.cells[: row.width]) for row in records])
-    start = next(i for i, row in enumerate(records) if row.width == width or not is_text(row.cells[0]))
-    return records[start:]
+    return next(
+        records[i:] for i, row in enumerate(records) if row.width == width or not _is_above(row, width)
+    )
+
+
+def _is_above(row: Row, width: int) -> bool:
+    words = " ".join(row.cells).split()
+    return is_text(row.cells[0]) or (row.width < width and all(map(str.isdecimal, words)))
 
 
 def has_header(rows: list[Row]) -> bool:
@@ -85,16 +105,25 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
     rows = entry_rows(sample)
     is_headed = has_header(rows) if request.header is None else request.header
     width = max(row.width for row in rows[:2])
-    pair, value = _columns(rows[0], width, is_headed)
+    pair, value, further = _columns(rows, width, is_headed, request)
     first_line = rows[0].last_line + 1 if is_headed else rows[0].first_line
 
     ids = [cell for row in rows[is_headed:] for j in pair for cell in row.cells[j : j + 1]]
     are_numbers = all(map(is_plain_whole, ids))
     for texts in ([], pair) if are_numbers else (pair,):
-        body = read_body(sample, first_line, width, value, texts, request.decimal, has_comments=True)
+        body = read_body(
+            sample, first_line, width, value, texts, request.decimal, has_comments=True
+        ).checked()
         if all(body.frame[j].dtype.kind == "i" for j in pair):
             break
     sources, targets = (body.frame[j].to_numpy() for j in pair)
+    values = body.numbers[:, 0] if value else np.ones(len(sources))
+    notes = [f"further columns left out: {', '.join(str(j + 1) for j in further)}"] if further else []
+    # As in Matrix Market, the first line may give the numbers of rows, columns and entries.
+    is_sized = not texts and not is_headed and len(values) > 3 and values[0] == len(values) - 1
+    if is_sized and sources[0] == sources.max() and targets[0] == targets.max():
+        sources, targets, values = sources[1:], targets[1:], values[1:]
+        notes.append(f"a line of sizes skipped: {' '.join(rows[0].cells[:width])}")
     if texts and "" in (ids := [*set(sources), *set(targets)]):
         line = next(
             row for row in sample.all_rows(first_line) if any(row.cells[j : j + 1] == [""] for j in pair)
@@ -111,7 +140,6 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
         nodes = np.union1d(row_ids, column_ids)
         i, j = nodes.searchsorted(row_ids)[i], nodes.searchsorted(column_ids)[j]
         row_ids = column_ids = nodes
-    values = body.numbers[:, 0] if value else np.ones(len(i))
     matrix = coo_array((values, (i, j)), shape=(len(row_ids), len(column_ids))).tocsr()
 
     remarks = [f"{body.description} {'edge list' if is_graph else 'triplets'}"]
@@ -124,26 +152,44 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
     )
     if sample.has_attributes:
         remarks.append("networkx's attribute 'weight', or else 1")
-    remarks += skipped(sample.rows.index(rows[0]) + body.n_comments)
+    remarks += skipped(sum(row.first_line < rows[0].first_line for row in sample.rows) + body.n_comments)
     if repeats := len(i) - matrix.nnz:
         remarks.append(f"{repeats:,} repeated entries summed")
-    return Contents(matrix, ", ".join(remarks), as_names(row_ids), as_names(column_ids))
+    return Contents(
+        matrix, ", ".join(remarks + notes), as_names(row_ids), as_names(column_ids), notes=tuple(notes)
+    )
 
 
-def _columns(top: Row, width: int, is_headed: bool) -> tuple[list[int], list[int]]:
-    """The two columns of ids, and the column of values if there is one."""
+def _columns(
+    rows: list[Row], width: int, is_headed: bool, request: Request
+) -> tuple[list[int], list[int], list[int]]:
+    """The two columns of ids, the column of values if there is one, and those left out unasked."""
+    headings = (rows[0].cells * is_headed + [""] * width)[:width]
+    chosen, dropped = selection(request, headings)
     # pandas and R put their own row numbers first, under an empty heading.
-    used = range(int(is_headed and not top.cells[0]), width)
-    heading = known_heading(top.cells) if is_headed else None
-    pair = heading.pair if heading else list(used[:2])
-    rest = [j for j in used if j not in pair]
-    named = [j for j in rest if j < len(top.cells) and is_value_heading(top.cells[j])]
-    if len(pair) < 2 or len(named or rest) > 1:
+    used = [j for j in range(int(is_headed and not headings[0]), width) if j not in dropped]
+    heading = known_heading(headings)
+    pair = (
+        chosen[:2] if chosen else heading.pair if heading and dropped.isdisjoint(heading.pair) else used[:2]
+    )
+    if len(pair) < 2 or (chosen and len(chosen) > 3):
         raise InputError(
-            f"line {top.first_line} has {width} cells, but a list of entries has two ids and at most one "
-            "value. Head the values' column 'weight', or for a table use --format table."
+            "a list of entries needs two columns of ids, and at most one of values. See --columns."
         )
-    return pair, named or rest
+    if chosen:
+        return pair, chosen[2:], []
+    rest = [j for j in used if j not in pair]
+    cells = {j: [cell for row in rows[is_headed:] for cell in row.cells[j : j + 1]] for j in rest}
+    values = [j for j in rest if VALUE_HEADING.fullmatch(headings[j])] or [
+        j for j in rest if not all(is_text(cell) or _TIME.fullmatch(cell) for cell in cells[j])
+    ]
+    if is_headed and len(values) > 1:
+        raise InputError(
+            f"the entries' values could be {' or '.join(headings[j] for j in values[:5])}. "
+            f"Give the two ids and the value, as in "
+            f"--columns {pair[0] + 1},{pair[1] + 1},{values[0] + 1}, or --format table."
+        )
+    return pair, values[:1], [j for j in rest if j not in values[:1]]
 
 
 def _name_the_same_nodes(row_ids: Any, column_ids: Any, is_graph: bool) -> bool:

@@ -126,7 +126,7 @@ def _fitted(cells: list[str], width: int) -> list[str]:
 def _first_row(sample: Sample, length: int, numeric: list[int]) -> int:
     """Where the header is, or else the first row of data. What lies above it is title or comment."""
     rows = sample.rows
-    candidates: list[tuple[int, int, int]] = []
+    candidates: list[tuple[int, ...]] = []
     for i, row in enumerate(rows):
         n_filled = sum(map(bool, row.cells))
         cells = [row.cells[j] for j in numeric[:_CELLS] if j < len(row.cells)]
@@ -138,7 +138,7 @@ def _first_row(sample: Sample, length: int, numeric: list[int]) -> int:
             continue
         has_text = any(map(is_text, cells))
         is_sparse = 2 * n_filled <= length or n_filled == 1 < length
-        is_title = is_sparse and (is_text(row.cells[0]) or row.width == 1 < length - 1)
+        is_title = is_sparse and (is_text(next(filter(None, row.cells))) or row.width == 1 < length - 1)
         if numeric and not has_text and not is_title:
             if not candidates or (candidates[-1][0] == 0 and not row.cells[0]):
                 return _first_of_data(rows, i, numeric)
@@ -147,7 +147,11 @@ def _first_row(sample: Sample, length: int, numeric: list[int]) -> int:
             continue
         if len(row.cells) >= length - 1 and (not is_sparse or length == 1):
             # Words split at spaces fit the width by chance, so there the lowest line wins.
-            rank = (1, i) if sample.separator == " " else (n_filled, -i)
+            rank = (
+                (1, i)
+                if sample.separator == " "
+                else (1 + (2 * sum(map(is_text, cells)) > len(cells)), n_filled, -i)
+            )
             candidates.append((*rank, i))
             if not numeric:
                 break

@@ -5,14 +5,17 @@ import io
 import itertools
 import re
 import statistics
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from mpinmf.errors import InputError
+from mpinmf.io.dataset import Request
 from mpinmf.io.formats.tables.cells import MISSING, is_number, is_text
-from mpinmf.io.formats.text import open_text
+from mpinmf.io.formats.text import not_text, open_text, read_whole
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _LEAST_LINES = 120, 20_000, 8
@@ -20,6 +23,7 @@ _SAMPLE_LINES, _SAMPLE_CHARACTERS, _LEAST_LINES = 120, 20_000, 8
 _COMMENT = re.compile(r"^[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|%|//).*", re.MULTILINE)
 # networkx ends each edge with a dictionary of its attributes.
 _ATTRIBUTES = re.compile(r"\{(?:'.*)?\}$", re.MULTILINE)
+_COLONS = re.compile(r"[^\t,;:]+(?:::[^\t,;:]+)+")
 _WEIGHT = re.compile(r"'weight': (?:np\.\w+\()?([^,)}]+)")
 
 
@@ -43,14 +47,13 @@ class Row(NamedTuple):
 class Sample:
     """A file's first rows."""
 
-    path: Path
-    encoding: str | None
+    opened: Callable[[], AbstractContextManager[IO[str]]]
     separator: str
     rows: list[Row]
-    has_attributes: bool
-    """Whether it is networkx's edge list. Each dictionary is then read as its weight."""
     model: list[str]
     """The cells of a typical row of data."""
+    has_attributes: bool = False
+    """Whether it is networkx's edge list. Each dictionary is then read as its weight."""
 
     @property
     def records(self) -> list[Row]:
@@ -58,30 +61,53 @@ class Sample:
 
     def all_rows(self, first_line: int) -> Iterator[Row]:
         """Slow, so only to explain what pandas found."""
-        with open_text(self.path, self.encoding) as file:
-            lines = map(_with_weights, file) if self.has_attributes else file
-            for row in _split(lines, self.separator):
+        with self.opened() as file:
+            for row in _split(file, self.separator):
                 if row.first_line >= first_line:
                     yield row._replace(is_comment=row.is_comment and not _is_data(row.cells, self.model))
 
 
-def take_sample(path: Path, encoding: str | None, decimal: str | None = None) -> Sample:
-    lines: list[str] = []
-    n_lines = n_characters = 0
-    with open_text(path, encoding) as file:
+def sample_file(path: Path, request: Request) -> Sample:
+    opened = partial(open_text, path, request.encoding)
+    lines, plain = _first_lines(opened)
+    if any("\0" in line for line in lines[:2]):
+        raise not_text(path, request.encoding)
+    # pandas' quick parser takes neither networkx's dictionaries nor MovieLens's separator.
+    if plain and all(map(_ATTRIBUTES.search, plain)):
+        text = _ATTRIBUTES.sub(_weight, read_whole(path, request.encoding))
+        return replace(sample_text(text), has_attributes=True)
+    if plain and all(map(_COLONS.fullmatch, plain[1:])) and "::" in plain[-1]:
+        return sample_text(read_whole(path, request.encoding).replace("::", "\t"), request.decimal)
+    return _sample(opened, lines, _separator(plain or lines, request.decimal))
+
+
+def sample_text(text: str, decimal: str | None = None, separator: str | None = None) -> Sample:
+    data = text.encode()
+
+    def opened() -> IO[str]:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8")
+
+    lines, plain = _first_lines(opened)
+    return _sample(opened, lines, separator or _separator(plain or lines, decimal))
+
+
+def _first_lines(opened: Callable[[], AbstractContextManager[IO[str]]]) -> tuple[list[str], list[str]]:
+    """All of them, and those that are neither blank nor comments."""
+    lines, plain, n_characters = [], [], 0
+    with opened() as file:
         for line in file:
             lines.append(line)
             if line.strip() and not _COMMENT.match(line):
-                n_lines, n_characters = n_lines + 1, n_characters + len(line)
-            if n_lines >= (_LEAST_LINES if n_characters > _SAMPLE_CHARACTERS else _SAMPLE_LINES):
+                plain.append(line)
+                n_characters += len(line)
+            if len(plain) >= (_LEAST_LINES if n_characters > _SAMPLE_CHARACTERS else _SAMPLE_LINES):
                 break
-    if any("\0" in line for line in lines[:2]):
-        raise InputError("it holds zero bytes. If it is text, give its --encoding, such as utf-16-le.")
-    filled = [line for line in lines if line.strip()]
-    plain = [line for line in filled if not _COMMENT.match(line)]
-    if has_attributes := bool(plain) and all(map(_ATTRIBUTES.search, plain)):
-        lines, plain = list(map(_with_weights, lines)), list(map(_with_weights, plain))
-    separator = _separator(plain or filled, decimal)
+    return lines, plain
+
+
+def _sample(
+    opened: Callable[[], AbstractContextManager[IO[str]]], lines: list[str], separator: str
+) -> Sample:
     rows = list(_split(lines, separator))
     records = [row for row in rows if not row.is_comment]
     # Where every name starts with a comment's mark, at most the header is without one.
@@ -94,14 +120,14 @@ def take_sample(path: Path, encoding: str | None, decimal: str | None = None) ->
             is_inside = bool(records) and row.first_line > records[0].first_line
             if is_inside or has_marked_names or any(map(is_number, row.cells[1:])):
                 rows[i] = row._replace(is_comment=False)
-    sample = Sample(path, encoding, separator, rows, has_attributes, model)
+    sample = Sample(opened, separator, rows, model)
     if not sample.records:
         raise InputError("the file has only blank lines and comments.")
     return sample
 
 
-def _with_weights(text: str) -> str:
-    return _ATTRIBUTES.sub(lambda found: weight[1] if (weight := _WEIGHT.search(found[0])) else "1", text)
+def _weight(attributes: re.Match[str]) -> str:
+    return weight[1] if (weight := _WEIGHT.search(attributes[0])) else "1"
 
 
 def _is_data(cells: list[str], model: list[str]) -> bool:
@@ -183,8 +209,6 @@ def without_comments(text: str, sample: Sample) -> tuple[IO[bytes], int]:
         n_comments += not is_data
         return line[0] if is_data else ""
 
-    if sample.has_attributes:
-        text = _with_weights(text)
     if any(sign in text for sign in "#%/"):
         text = _COMMENT.sub(kept, text)
     return io.BytesIO(text.encode()), n_comments
