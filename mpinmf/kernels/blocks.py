@@ -1,10 +1,14 @@
 """Cutting a CSR matrix into the blocks of a process grid, and moving a factor's rows into and out of one."""
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.csr import Csr
 from mpinmf.kernels.jit import kernel
+
+# So many sums stay in the first-level cache.
+_STRETCH = 2048
 
 
 @kernel
@@ -79,3 +83,21 @@ def put_rows(source: Array, places: Array, target: Array, adds: bool) -> None:
         else:
             for column in range(len(given)):
                 found[column] = given[column]
+
+
+@kernel
+def _sum_terms(terms: Array, first: int, stride: int, count: int, out: Array) -> None:
+    for left in range(0, len(out), _STRETCH):
+        total = out[left : left + _STRETCH]
+        total[:] = 0
+        for term in range(count):
+            added = terms[first + term * stride + left :]
+            for index in range(len(total)):
+                total[index] += added[index]
+
+
+def sum_rows(terms: Array, first: int, out: Array) -> None:
+    """out = terms[:, first : first + len(out)].sum(axis=0), for C-contiguous terms and out."""
+    stride = terms.strides[0] // terms.itemsize
+    flat = as_strided(terms, ((len(terms) - 1) * stride + terms[0].size,), (terms.itemsize,))
+    _sum_terms(flat, first * out.shape[1], stride, len(terms), out.reshape(-1))

@@ -3,15 +3,18 @@
 import numpy as np
 
 from mpinmf.arrays import Array
-from mpinmf.kernels.blocks import put_rows
-from mpinmf.kernels.buffers import aligned_empty
+from mpinmf.kernels.blocks import put_rows, sum_rows
+from mpinmf.kernels.buffers import CACHE_LINE, aligned_empty
 from mpinmf.kernels.moments import gram
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
+from mpinmf.parallel.shared import shared_bytes
 from mpinmf.runtime.timing import phase
 
 # Rows that are sent singly are also copied on both sides, which must be repaid.
 HALO_COST = 1.5
+# A smaller block goes by messages, which cost less than setting up shared memory.
+_LEAST_SHARED_BYTES = 1 << 18
 
 
 class AxisCommunicator:
@@ -46,8 +49,59 @@ class AxisCommunicator:
         return np.zeros((share.shape[1], share.shape[1]))
 
 
+class NodeAxis(AxisCommunicator):
+    """Where the ranks share a node, they read one another's rows in place. Otherwise they send messages.
+
+    Every method communicates. What ranks read from one another is booked as sent.
+    """
+
+    def __init__(self, comm: Communicator, numbers: Array, offsets: Array) -> None:
+        super().__init__(comm, numbers, offsets)
+        self._memory: dict[int, Array] = {}
+        self._can_share = comm.size > 1
+
+    def block_like(self, share: Array) -> Array:
+        terms = self._shared(self._comm.size, share)
+        return super().block_like(share) if terms is None else terms[self._comm.rank]
+
+    def gather(self, share: Array) -> Array:
+        if (shared := self._shared(1, share)) is None:
+            return super().gather(share)
+        comm, others = self._comm, self._comm.size - 1
+        with phase("allgather"):
+            comm.synchronize()
+            shared[0, self._offsets[comm.rank] : self._offsets[comm.rank + 1]] = share
+            comm.synchronize(others * share.nbytes, others)
+        return shared[0]
+
+    def reduce(self, block: Array, share: Array) -> None:
+        if (terms := self._shared(self._comm.size, share)) is None:
+            return super().reduce(block, share)
+        comm = self._comm
+        with phase("reduce-scatter"):
+            comm.synchronize(block.nbytes - share.nbytes, comm.size - 1)
+            sum_rows(terms, int(self._offsets[comm.rank]), share)
+            return comm.synchronize()
+
+    def _shared(self, copies: int, share: Array) -> Array | None:
+        """That many blocks in shared memory, each of which starts on a cache line."""
+        size = self.height * share.shape[1] * share.itemsize
+        if not self._can_share or size < _LEAST_SHARED_BYTES:
+            return None
+        stride = size + -size % CACHE_LINE
+        memory = self._memory.get(copies)
+        if memory is None or len(memory) < copies * stride:
+            with phase("distribute"):
+                if (memory := shared_bytes(self._comm, copies * stride)) is None:
+                    self._can_share, self._memory = False, {}
+                    return None
+            self._memory[copies] = memory
+        shape, strides = (copies, self.height, share.shape[1]), (stride, size // self.height, share.itemsize)
+        return np.ndarray(shape, share.dtype, memory, 0, strides)
+
+
 class HaloAxis(AxisCommunicator):
-    """Only the rows that a block needs travel: the expand and fold of Kaya and Uçar (2015).
+    """Only the rows that a block needs travel: the expand and fold of a parallel sparse product.
 
     The block has the rows `kept` of `numbers`: those that this rank owns, and the `needed` ones of others.
     """
@@ -103,4 +157,4 @@ def _choose_owners(comm: Communicator, needed: Array, count: int) -> tuple[Array
 
 
 def dense_axis(comm: Communicator, numbers: Array) -> AxisCommunicator:
-    return AxisCommunicator(comm, numbers, even_bounds(len(numbers), comm.size))
+    return NodeAxis(comm, numbers, even_bounds(len(numbers), comm.size))

@@ -101,6 +101,9 @@ class Communicator:
     def any(self, flag: bool) -> bool:
         return flag
 
+    def synchronize(self, bytes_sent: float = 0, messages: int = 0) -> None:
+        """A barrier for short waits, after which others may read what this rank wrote in shared memory."""
+
     def barrier(self) -> None:
         """A barrier for long waits, which leaves the cores to the ranks that are working."""
 

@@ -7,7 +7,7 @@ import numpy as np
 from mpinmf.arrays import Array, DenseOrSparse, Sparse
 from mpinmf.kernels.blocks import cut_blocks
 from mpinmf.kernels.csr import as_csr, as_scipy
-from mpinmf.parallel.axes import HALO_COST, AxisCommunicator, HaloAxis, dense_axis
+from mpinmf.parallel.axes import HALO_COST, AxisCommunicator, HaloAxis, NodeAxis, dense_axis
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.layout import Grid, choose_grid, deal, traffic
 from mpinmf.parallel.rows import columns_to_ranges, count_indices, even_bounds, shift_rows, weighted_bounds
@@ -44,7 +44,7 @@ def place_dense(comm: Communicator, local: Array, bounds: Array, grid: Grid | No
         nothing = dense_axis(across, np.arange(0))
         return np.empty((0, 0), block.dtype), nothing, nothing, grid
     offsets, cuts = owned[i * grid[1] : (i + 1) * grid[1] + 1], even_bounds(n, grid[1])
-    left = AxisCommunicator(across, np.arange(offsets[0], offsets[-1]), offsets - offsets[0])
+    left = NodeAxis(across, np.arange(offsets[0], offsets[-1]), offsets - offsets[0])
     return columns_to_ranges(across, block, cuts), left, dense_axis(down, np.arange(*cuts[j : j + 2])), grid
 
 

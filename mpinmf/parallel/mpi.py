@@ -242,6 +242,9 @@ class MpiCommunicator(Communicator):
     def any(self, flag: bool) -> bool:
         return bool(self.allreduce(np.array([int(flag)]))[0])
 
+    def synchronize(self, bytes_sent: float = 0, messages: int = 0) -> None:
+        record_communication(*self._meet(), bytes_sent, messages)
+
     def barrier(self) -> None:
         with phase("wait"):
             began = perf_counter()

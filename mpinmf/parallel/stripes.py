@@ -6,7 +6,7 @@ from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.kernels.transpose import transpose
 from mpinmf.linalg.matrix import Matrix, local_matrix
-from mpinmf.parallel.axes import AxisCommunicator, dense_axis
+from mpinmf.parallel.axes import NodeAxis, dense_axis
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.grid import GridMatrix
 from mpinmf.parallel.rows import columns_to_ranges, count_indices, even_bounds, shift_rows, weighted_bounds
@@ -62,7 +62,7 @@ class Stripes:
         sides, both = [], (self._rows, self._columns)
         for block, (own, other) in zip(blocks, (both, both[::-1]), strict=True):
             alone = dense_axis(Communicator(), np.arange(*own[comm.rank : comm.rank + 2]))
-            axis, shape = AxisCommunicator(comm, np.arange(other[-1]), other), (int(own[-1]), int(other[-1]))
+            axis, shape = NodeAxis(comm, np.arange(other[-1]), other), (int(own[-1]), int(other[-1]))
             sides.append(GridMatrix(comm, local_matrix(block), alone, axis, shape, stored, (comm.size, 1)))
         sides[0].T, sides[1].T = sides[1], sides[0]
         return sides[0]

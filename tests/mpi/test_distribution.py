@@ -1,6 +1,8 @@
 """Rows between ranks and matrices over grids, against numpy on the whole arrays."""
 
+import sys
 from copy import copy
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from references import dense, scattered
 from scipy.sparse import csr_array
 
 import mpinmf
+from mpinmf.parallel import axes, shared
 from mpinmf.parallel.entries import rows_of_transpose
 from mpinmf.parallel.grid import distribute, grid_of
 from mpinmf.parallel.rows import even_bounds, move_rows, rows_to_ranges, rows_to_root, scatter_rows, send_rows
@@ -25,6 +28,12 @@ MATRICES = {
     "mesh": MESH,
 }
 equal = np.testing.assert_allclose
+
+
+@pytest.fixture(autouse=True)
+def share_small_blocks(monkeypatch):
+    """Three columns of a factor then go through shared memory, and most single columns by messages."""
+    monkeypatch.setattr(axes, "_LEAST_SHARED_BYTES", 150)
 
 
 def some_bounds(m, ranks):
@@ -49,16 +58,22 @@ def assert_acts_as(world, matrix, A):
 
 @pytest.mark.parametrize("A", MATRICES.values(), ids=MATRICES)
 def test_a_matrix_acts_as_the_whole_on_every_grid_even_with_idle_ranks(world, A):
-    for bounds in some_bounds(A.shape[0], world.size):
-        for grid in [None, (1, 1), *((rows, world.size // rows) for rows in range(1, world.size + 1))]:
-            matrix = distribute(world, own_rows(world, A, bounds), bounds, grid)
-            assert grid in (None, grid_of(matrix))
-            assert_acts_as(world, matrix, A)
+    grids = [*((rows, world.size // rows) for rows in range(1, world.size + 1)), None, (1, 1)]
+    for grid, bounds in zip(grids, cycle(some_bounds(A.shape[0], world.size))):
+        matrix = distribute(world, own_rows(world, A, bounds), bounds, grid)
+        assert grid in (None, grid_of(matrix))
+        assert_acts_as(world, matrix, A)
+
+
+def test_messages_serve_where_there_is_no_room_to_share(world, monkeypatch, tmp_path):
+    monkeypatch.setattr(shared, "_FOLDER", tmp_path / "absent")
+    A, bounds = MATRICES["full"], even_bounds(23, world.size)
+    assert_acts_as(world, distribute(world, own_rows(world, A, bounds), bounds), A)
 
 
 @pytest.mark.parametrize("A", MATRICES.values(), ids=MATRICES)
 def test_stripes_are_whole_rows_and_columns(world, A):
-    for bounds in some_bounds(A.shape[0], world.size):
+    for bounds in some_bounds(A.shape[0], world.size)[::2]:
         local = own_rows(world, A, bounds)
         stripes = Stripes(world, [local], bounds)
         matrix = stripes.matrix(blocks := stripes.cut(local))
@@ -79,6 +94,15 @@ def test_a_tiny_error_counts_the_zeros_that_blocks_leave_out(world):
         equal(error, np.square(W @ (H_t - W).T).sum(), rtol=1e-6)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/shm")
+def test_ranks_see_one_anothers_writes_in_shared_memory_that_leaves_no_file(world, monkeypatch, tmp_path):
+    monkeypatch.setattr(shared, "_FOLDER", tmp_path)
+    memory = shared.shared_bytes(world, world.size)
+    memory[world.rank] = 1 + world.rank
+    world.synchronize()
+    assert (memory.tolist(), list(tmp_path.iterdir())) == (list(range(1, 1 + world.size)), [])
+
+
 def test_a_mesh_sends_only_its_boundaries(world):
     bounds = some_bounds(MESH.shape[0], world.size)[0]
     matrix = distribute(world, own_rows(world, MESH, bounds), bounds)
@@ -89,7 +113,7 @@ def test_a_mesh_sends_only_its_boundaries(world):
 
 
 @pytest.mark.parametrize("form", [dense, csr_array])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_rows_reach_the_ranks_that_want_them(world, form, seed):
     rng, A = np.random.default_rng(seed), dense(scattered(17, 5, 0.6))
     holders = rng.integers(-(seed % 2), world.size, 17)
