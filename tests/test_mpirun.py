@@ -152,14 +152,16 @@ def test_every_rank_of_a_script_may_save_at_once():
     assert list(Path().iterdir()) == [Path("r.h5")]
 
 
-def test_a_fit_without_comm_stays_out_of_the_launch():
-    """Only one rank fits, and MPI must still start afterwards, as it can only once."""
+def test_a_fit_without_comm_and_a_ranks_own_command_stay_out_of_the_launch():
+    """Only one rank does either, and MPI must still start after the fit, as it can only once."""
     script = (
-        "import sys, mpinmf\n"
+        "import subprocess, sys, mpinmf\n"
         "from mpinmf.runtime.launch import announced_rank\n"
         "if announced_rank() == 1: mpinmf.factorize('mesh:12x12', 16, method='multifrontal', max_iter=2)\n"
         "assert not [name for name in ('mpi4py.MPI', 'petsc4py.PETSc') if name in sys.modules]\n"
         "from mpi4py import MPI\n"
-        "assert MPI.COMM_WORLD.allreduce(1) == 2"
+        "assert MPI.COMM_WORLD.allreduce(1) == 2\n"
+        "if announced_rank() == 1: subprocess.run([sys.executable, '-m', *sys.argv[1:]], check=True)"
     )
-    assert mpirun(2, "", ("-c", script)) == (0, "", "")
+    assert mpirun(2, "mpinmf fit mesh:5x5 -k 2 -o r.h5 --quiet", ("-c", script)) == (0, "", "")
+    assert mpinmf.load("r.h5").ranks == 1

@@ -5,8 +5,9 @@ import re
 import signal
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mpinmf.errors import InputError
 
@@ -22,7 +23,9 @@ _LAUNCHERS = (
     ("ALPS_APP_PE", "", ""),
     ("PMIX_RANK", "", ""),
 )
-_OF_A_LAUNCH = ("OMPI_COMM_", "MV2_COMM_", "MPIRUN_", "MPI_LOCAL", "PMI", "PALS_", "ALPS_", "SLURM_STEP")
+_SLURM = ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "")
+# A launch within another may by chance give a process the same rank and size again.
+_DAEMONS = ("hydra", "mpirun", "mpiexec", "prte", "orted")
 
 
 class Launch(NamedTuple):
@@ -36,19 +39,14 @@ class Launch(NamedTuple):
 
 def announced_launch() -> Launch:
     """The launch that this process is part of, which is one of a single process if there is none."""
-    if _is_left_over():
-        return Launch()
-    launchers = list(_LAUNCHERS)
-    if "SLURM_STEP_NUM_TASKS" in os.environ:
-        # Slurm's own PMIx gives no size, but its step does.
-        is_slurms = os.environ.get("PMIX_NAMESPACE", "slurm").startswith("slurm")
-        launchers.insert(len(launchers) - is_slurms, ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""))
-    for names in launchers:
-        rank, size, _ = map(_number, names)
-        if rank is not None:
-            on_node = next(filter(None, (_number(each[2]) for each in launchers)), None)
-            return Launch(rank, size, on_node or _slurm_tasks_on_node(), names[0])
-    return Launch()
+    launch = _from_variables()
+    if launch.size == 1:
+        return launch
+    owner = _other_owner()
+    if owner is None:
+        return launch
+    # A rank's child still shares the node with the other ranks.
+    return Launch(on_node=launch.on_node if owner == "rank" else 1)
 
 
 def announced_rank() -> int:
@@ -81,6 +79,20 @@ def launched_world() -> Any:
     return world
 
 
+def _from_variables() -> Launch:
+    launchers = list(_LAUNCHERS)
+    if "SLURM_STEP_NUM_TASKS" in os.environ:
+        # Slurm's own PMIx gives no size, but its step does.
+        is_slurms = os.environ.get("PMIX_NAMESPACE", "slurm").startswith("slurm")
+        launchers.insert(len(launchers) - is_slurms, _SLURM)
+    for names in launchers:
+        rank, size, _ = map(_number, names)
+        if rank is not None:
+            on_node = next(filter(None, (_number(each[2]) for each in launchers)), None)
+            return Launch(rank, size, on_node or _slurm_tasks_on_node(), names[0])
+    return Launch()
+
+
 def _number(name: str) -> int | None:
     return int(text) if (text := os.environ.get(name, "")).isdecimal() else None
 
@@ -93,25 +105,28 @@ def _slurm_tasks_on_node() -> int:
     return counts[node] if node < len(counts) else 1
 
 
-def _is_left_over() -> bool:
-    """Whether the variables are those of a Slurm step whose other tasks are not running this command.
+@cache
+def _other_owner() -> Literal["rank", "step"] | None:
+    """Whose launch the variables describe, if this process has only inherited them.
 
-    They reach each command at the prompt of `srun -n 4 --pty bash`, and any job that is submitted from it.
+    A "rank" that uses mpi4py has joined it already. The "step" of `srun -n 4 --pty bash` passes them to each
+    command at its prompt, and to any job that is submitted there, but its other tasks run neither.
     """
-    if "SLURM_STEP_NUM_TASKS" not in os.environ:
-        return False
     import psutil
 
     own = _launch_variables(os.environ)
     with suppress(psutil.Error, OSError):
-        for ancestor in psutil.Process().parents():
+        ancestor = psutil.Process()
+        while ancestor := ancestor.parent():
             if ancestor.name() == "slurmstepd":
-                return " ".join(ancestor.cmdline()).rstrip().endswith(".batch]")
-            if _launch_variables(ancestor.environ()) != own:
-                return False
+                return "step" if " ".join(ancestor.cmdline()).rstrip().endswith(".batch]") else None
+            if ancestor.name().startswith(_DAEMONS) or _launch_variables(ancestor.environ()) != own:
+                break
+            if b"/mpi4py/MPI." in Path(f"/proc/{ancestor.pid}/maps").read_bytes():
+                return "rank"
             if "SLURM_PTY_PORT" in os.environ and _is_interactive_shell(ancestor.pid):
-                return True
-    return False
+                return "step"
+    return None
 
 
 def _is_interactive_shell(pid: int) -> bool:
@@ -120,5 +135,5 @@ def _is_interactive_shell(pid: int) -> bool:
     return bool(int(ignored, 16) >> signal.SIGTSTP - 1 & 1)
 
 
-def _launch_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if name.startswith(_OF_A_LAUNCH)}
+def _launch_variables(environment: Mapping[str, str]) -> list[str | None]:
+    return [environment.get(name) for names in (*_LAUNCHERS, _SLURM) for name in names]
