@@ -1,7 +1,7 @@
 """What Python users call. The command line is a thin front over this."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,7 @@ from mpinmf.dissection.tree import Tree
 from mpinmf.driver.assembly import GATHERS, record_timings
 from mpinmf.driver.fit import Call, fit_once, transform_once
 from mpinmf.errors import InputError
-from mpinmf.methods.multifrontal.method import dissect_as_asked
-from mpinmf.methods.transform import options_of
+from mpinmf.models.combinations import check_combination
 from mpinmf.options import ROOTS_OWN, TRANSFORM_OPTIONS, Options
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.join import joined
@@ -36,6 +35,7 @@ def factorize(
     distributed: bool = False,
     gather: str = "all",
     callback: Callback | None = None,
+    _on_size: Callable[[int], None] | None = None,
     **options: Any,
 ) -> Result:
     """Find non-negative W (m x k) and H (k x n) with W H close to the m x n matrix `data`.
@@ -52,7 +52,7 @@ def factorize(
     with keep_ledger() as ledger, joined(comm) as world:
         checked = _agreed_options(world, {"k": k, **options}, gather, distributed)
         with _threads(world, checked) as threads:
-            call = Call(data, checked, threads, distributed, gather, callback)
+            call = Call(data, checked, threads, distributed, gather, callback, _on_size)
             if checked.restarts == 1:
                 result = fit_once(world, call)
             else:
@@ -70,6 +70,7 @@ def transform(
     comm: Any = None,
     distributed: bool = False,
     gather: str = "all",
+    _on_size: Callable[[int], None] | None = None,
     **options: Any,
 ) -> Result:
     """The best W for new rows, with the H and the penalties of `result`, which may be a file.
@@ -78,6 +79,8 @@ def transform(
     reading and `threads`, and `transpose`, `negatives`, `dtype` and `missing`, which default to the
     result's. Columns are matched by name, and the result's preparation is applied again.
     """
+    from mpinmf.methods.transform import options_of
+
     with keep_ledger() as ledger, joined(comm) as world:
         model = world.on_root(lambda: result if isinstance(result, Result) else load(result or ""))
         with world.agreeing():
@@ -86,7 +89,9 @@ def transform(
         keywords = world.broadcast(world.on_root(lambda: options_of(model))) | options
         checked = _agreed_options(world, keywords, gather, distributed)
         with _threads(world, checked) as threads:
-            projected = transform_once(world, Call(data, checked, threads, distributed, gather), model)
+            projected = transform_once(
+                world, Call(data, checked, threads, distributed, gather, None, _on_size), model
+            )
         record_timings(projected, world, ledger)
     return projected
 
@@ -125,6 +130,8 @@ def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
     """
     if k is None and options.get("height") is None:
         raise InputError("give k, a height or both, to say how far to dissect.")
+    from mpinmf.methods.multifrontal.method import dissect_as_asked
+
     # Only the pattern matters, so negative entries are as good as any.
     checked = Options.of(**{"k": 2**31 if k is None else k, "negatives": "abs"} | options)
     return dissect_as_asked(load_problem(Communicator(), data, checked, distributed=False).local, checked)
@@ -139,6 +146,7 @@ def _agreed_options(comm: Communicator, keywords: dict[str, Any], gather: str, d
     """Ranks that differ in their options would part ways and hang. Given factors are the root's alone."""
     with comm.agreeing():
         options = Options.of(**keywords)
+        check_combination(options)
         if gather not in GATHERS:
             raise InputError(f"gather must be one of {', '.join(GATHERS)}, not {gather!r}.")
     if comm.size > 1:

@@ -74,3 +74,8 @@ def densified(matrix: DenseOrSparse, name: str, advice: str) -> Array:
     if not isinstance(matrix, np.ndarray):
         require_memory(math.prod(matrix.shape) * matrix.dtype.itemsize, f"a dense copy of {name}", advice)
     return as_dense(matrix)
+
+
+def over(numerator: Array | float, denominator: Array) -> Array:
+    """The quotient, or 0 where the denominator is not positive."""
+    return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), 0)

@@ -8,12 +8,14 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
-from mpinmf.errors import InputError
+from mpinmf.errors import InputError, flag
 from mpinmf.io.formats.registry import FORMAT_NAMES
-from mpinmf.models.offers import MODELS, SOLVERS, offered_solver
 
-MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine")
-ROOTS_OWN = ("init", "fixed_h", "weights", "row_names", "column_names", "labels", "checkpoint")
+SOLVERS = ("hals", "mu", "als", "anls", "newton", "pg", "active-set", "admm", "nenmf")
+MODELS = ("nmf", "semi", "convex", "orthogonal", "tri", "symmetric", "kernel")
+MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine", "tree")
+PENALTY_OPTIONS = ("l1_w", "l1_h", "l2_w", "l2_h", "squared_l1_w", "squared_l1_h")
+ROOTS_OWN = ("init", "fixed_h", "weights", "row_names", "column_names", "labels", "checkpoint", "tree")
 """Options that may hold arrays, which other ranks need not pass."""
 NAMED_STARTS = ("auto", "random", "nndsvd")
 MODEL_OPTIONS = {
@@ -41,11 +43,6 @@ def _option(group: str, default: Any, kind: type | tuple[str, ...], about: str, 
     return field(default=default, metadata={"group": group, "kind": kind, "about": about, **extra})
 
 
-def flag(name: str) -> str:
-    """An option's name on the command line."""
-    return "-k" if name == "k" else "--" + name.replace("_", "-")
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
     """Checked on creation; a bad value raises InputError."""
@@ -58,9 +55,7 @@ class Options:
     loss: str = _option(
         "model", "frobenius", ("frobenius", "kl"), "squared error, or the divergence for counts"
     )
-    solver: str = _option(
-        "model", None, SOLVERS, "the update rule; hals, unless the model or loss has its own"
-    )
+    solver: str = _option("model", None, SOLVERS, "the update rule; hals, or newton under a divergence")
     init: Any = _option("model", "auto", object, "auto, random, nndsvd or a result file", metavar="START")
     fixed_h: Any = _option(
         "model", None, object, "known rows of H, which become its first components", metavar="FILE"
@@ -68,6 +63,7 @@ class Options:
     seed: int = _option("model", 0, int, "the seed of the start", least=0)
     restarts: int = _option("model", 1, int, "keep the best of this many starts, and compare them", least=1)
     accelerate: bool = _option("model", True, bool, "inner sweeps and extrapolation")
+    sort: bool = _option("model", True, bool, "sorting the components by weight")
 
     orthogonal: str = _option("variants", "W", ("W", "H"), "the factor that --model orthogonal constrains")
     column_clusters: int | None = _option(
@@ -153,6 +149,12 @@ class Options:
     weights: Any = _option(
         "input", None, object, "a matrix of each entry's weight in the fit; 0 leaves it out", metavar="FILE"
     )
+    prior: str = _option(
+        "input",
+        "auto",
+        ("auto", "none"),
+        "the prior where entries are left out; none is the textbook objective",
+    )
 
     max_iter: int = _option("stopping", 500, int, "the most iterations, of each leaf too", least=1)
     tol: float = _option(
@@ -199,6 +201,7 @@ class Options:
     refine: int | str = _option(
         "multifrontal", "auto", int, "iterations on the whole matrix after the leaves", least=0, word="auto"
     )
+    tree: Any = _option("multifrontal", None, object, "a dissection that reorder has saved", metavar="FILE")
 
     grid: Any = _option("parallel", None, object, "the process grid; chosen for least traffic", metavar="RxC")
     threads: int | None = _option(
@@ -215,18 +218,22 @@ class Options:
         object.__setattr__(
             self, "prepare", ",".join(str(step).strip().lower() for step in steps) if steps else None
         )
-        solver = offered_solver(self.model, self.loss, self.is_weighted, self.solver, self.method)
-        object.__setattr__(self, "solver", solver)
-        self._check_model(given)
+        object.__setattr__(self, "solver", self.solver or ("hals" if self.loss == "frobenius" else "newton"))
+        self._check_owners()
 
-    def _check_model(self, given: list[Field[Any]]) -> None:
-        """Refuse what the model would otherwise pass over."""
-        for option in given:
-            name, value = option.name, getattr(self, option.name)
-            if value is option.default or (isinstance(value, str | Real) and value == option.default):
-                continue
-            plain_only = name == "fixed_h" or option.metadata["group"] in ("penalties", "multifrontal")
-            owners = [("model", ("nmf",) if plain_only else MODEL_OPTIONS.get(name, MODELS))]
+    def given(self, *names: str) -> list[str]:
+        """Those of the options whose values are not their defaults."""
+        values = {name: (getattr(self, name), _FIELDS[name].default) for name in names}
+        return [
+            name
+            for name, (value, default) in values.items()
+            if value is not default and not (isinstance(value, str | Real) and value == default)
+        ]
+
+    def _check_owners(self) -> None:
+        """Refuse an option of another model. `models.combinations` has what the mathematics refuses."""
+        for name in self.given(*MODEL_OPTIONS):
+            owners = [("model", MODEL_OPTIONS[name])]
             if self.model == "kernel" and name in _KERNEL_OPTIONS:
                 owners.append(("kernel", _KERNEL_OPTIONS[name]))
             for owner, choices in owners:
@@ -235,8 +242,6 @@ class Options:
                         f"{flag(name)} is for {flag(owner)} {' or '.join(choices)}, "
                         f"not for {flag(owner)} {getattr(self, owner)}."
                     )
-        if self.model != "nmf" and self.named_start not in ("auto", "random"):
-            raise InputError(f"--init must be auto or random for --model {self.model}.")
         if self.gamma == 0:
             raise InputError("--gamma must be above 0.")
 
@@ -262,11 +267,6 @@ class Options:
     def has_own_loss(self) -> bool:
         """Whether the loss is anything but the squared error over all entries."""
         return self.loss != "frobenius" or self.is_weighted
-
-    @property
-    def takes_signed_data(self) -> bool:
-        """Samples may be signed. The symmetric model checks a similarity matrix itself."""
-        return self.model in ("semi", "convex", "symmetric", "kernel")
 
     @property
     def reading(self) -> dict[str, Any]:

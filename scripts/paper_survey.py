@@ -19,7 +19,7 @@ import mpinmf
 from mpinmf.analysis.canvas import WIDE, new_axes, new_figure
 from mpinmf.analysis.scores import agreement, score_labels
 from mpinmf.data.validation import prepare
-from mpinmf.models.offers import SOLVERS
+from mpinmf.options import SOLVERS
 
 SETS = {
     "Madelon": "madelon*.mat",

@@ -7,7 +7,7 @@ from references import dense, planted, scattered
 from variants import CASES, input_for
 
 from mpinmf import factorize, read
-from mpinmf.models.offers import SOLVERS
+from mpinmf.options import SOLVERS
 from mpinmf.runtime.signals import Stopped
 
 

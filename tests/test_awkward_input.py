@@ -10,7 +10,7 @@ from scipy.sparse import block_diag, coo_array, csc_matrix, csr_array
 
 from mpinmf import factorize
 from mpinmf.data.job import Job
-from mpinmf.models.offers import SOLVERS
+from mpinmf.options import SOLVERS
 
 WAYS = {solver: {"method": "global", "solver": solver} for solver in SOLVERS} | {
     "random start": {"method": "global", "init": "random"},
@@ -186,7 +186,7 @@ def test_the_estimate_of_memory_covers_what_a_run_takes(options, monkeypatch):
         ({"init": (np.ones((4, 3)), np.ones((2, 5)))}, "needs 4 x 2 and 2 x 5"),
         ({"init": (-np.ones((4, 2)), np.ones((2, 5)))}, "--init: the matrix has 8 negative"),
         ({"fixed_h": np.ones((3, 5))}, "at most k = 2"),
-        ({"fixed_h": np.ones(5), "method": "multifrontal"}, "needs --method global"),
+        ({"fixed_h": np.ones(5), "method": "multifrontal"}, "belongs to no one leaf"),
         ({"gather": "some"}, "gather must be one of"),
     ],
 )

@@ -102,7 +102,7 @@ def test_an_interrupted_search_goes_on(tmp_path):
     assert select_k(A, [2, 3, 4], checkpoint=checkpoint, callback=interrupt) == select_k(A, [2, 3, 4])
     assert seen == [1, 2, 3]
     for other, message in (
-        ({"data": A + 1}, "its data differs"),
+        ({"data": A + 1}, "the input differs"),
         ({"data": A, "seed": 1}, "its seed differs"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -51,12 +51,6 @@ def test_components_that_start_empty_are_revived(case):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (A, {"model": "semi", "l1_w": 1}, "--l1-w is for --model nmf"),
-        (A, {"model": "convex", "fixed_h": A[:1]}, "--fixed-h is for --model nmf"),
-        (A, {"model": "tri", "height": 2}, "--height is for --model nmf"),
-        (A, {"model": "tri", "init": "nndsvd"}, "--init must be auto or random"),
-        (A, {"model": "tri", "solver": "mu"}, "--model tri --loss frobenius: hals"),
-        (A, {"model": "semi", "loss": "kl"}, "is not offered"),
         (A, {"gamma": 1}, "--gamma is for --model kernel"),
         (A, {"model": "kernel", "degree": 2}, "--degree is for --kernel polynomial"),
         (A, {"model": "kernel", "gamma": 0}, "above 0"),

@@ -7,12 +7,13 @@ from resuming import with_hubs
 from scipy.sparse import block_diag, csr_array, issparse, vstack
 
 from mpinmf import factorize, read, reorder
+from mpinmf.linalg.columns import stream_key
 from mpinmf.linalg.matrix import SparseMatrix
 from mpinmf.methods.multifrontal import refine
 from mpinmf.methods.multifrontal.allocate import energy_shares, equal_shares
 from mpinmf.methods.multifrontal.fronts import extract_fronts
 from mpinmf.methods.multifrontal.spectrum import estimate_gains, localised_start
-from mpinmf.solvers.start import random_start, stream_key
+from mpinmf.solvers.start import random_start
 
 PAPER = {"allocation": "equal", "refine": 0, "accelerate": False}
 orderings = pytest.mark.parametrize("ordering", ["column", "row", "alternating"])

@@ -10,7 +10,7 @@ import scipy.io
 from test_reading_containers import requested  # noqa: F401 - a fixture
 
 import mpinmf
-from mpinmf.models.offers import SOLVERS
+from mpinmf.options import SOLVERS
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 import paper_multifrontal

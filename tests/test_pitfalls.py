@@ -15,7 +15,7 @@ from scipy.sparse import coo_array, csr_array
 from test_compile_cache import PROGRAM
 
 import mpinmf
-from mpinmf.solvers.dense_factors import DenseFactors
+from mpinmf.solvers.iterate import Iterate
 
 A = planted(12, 9, 2)[0]
 
@@ -37,8 +37,8 @@ def test_a_matrix_of_more_than_2_to_the_32_cells(way, index_type):
 
 @pytest.mark.parametrize("objective", [np.nan, np.inf])
 def test_an_objective_that_is_not_finite_gives_no_result(objective, monkeypatch):
-    step = DenseFactors.step
-    monkeypatch.setattr(DenseFactors, "step", lambda *given: step(*given)._replace(objective=objective))
+    step = Iterate.step
+    monkeypatch.setattr(Iterate, "step", lambda *given: step(*given)._replace(objective=objective))
     with pytest.raises(FloatingPointError, match="at iteration 1"):
         mpinmf.factorize(A, 2)
 

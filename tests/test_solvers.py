@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.decomposition import non_negative_factorization
 
 from mpinmf import Result, factorize
-from mpinmf.models.offers import SOLVERS
+from mpinmf.options import SOLVERS
 
 every_solver = pytest.mark.parametrize("solver", SOLVERS)
 convergent = pytest.mark.parametrize("solver", [name for name in SOLVERS if name != "als"])

@@ -1,21 +1,22 @@
 """When a run saves, and what the ranks agree on when they meet to do so."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from time import perf_counter
 
 from mpinmf.checkpoint import file
-from mpinmf.checkpoint.identity import difference, identity_of
+from mpinmf.checkpoint.identity import difference, has_lower_tol, identity_of_givens
 from mpinmf.checkpoint.records import Record, load, records_of, within
 from mpinmf.data.job import Job
 from mpinmf.errors import InputError
 from mpinmf.io.store.output import check_output, discard_drafts_of
 from mpinmf.parallel.streaming import Ask, on_root_asking
+from mpinmf.runtime.log import say
 from mpinmf.runtime.signals import stop_for
+from mpinmf.runtime.slots import State
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.state import Checkpointer, State, Values
+from mpinmf.solvers.checkpointer import Checkpointer, Values
 
 
 def checked_place(given: object) -> Path:
@@ -35,13 +36,15 @@ class FileCheckpointer(Checkpointer):
 
     saves = True
 
-    def __init__(self, job: Job, path: Path, signals: list[int]) -> None:
+    def __init__(self, job: Job, path: Path, signals: list[int], identity: Values) -> None:
         """Read what an earlier run saved, or refuse it. `path` is the root's. Communicates."""
         self.comm, self.path, self.monitor = job.comm, path, job.monitor
         self._notes, self._signals, self._every = job.problem.notes, signals, job.options.checkpoint_every
         with phase("checkpoint", whole=True):
-            self._identity = identity_of(job)
+            self._identity = identity | identity_of_givens(job.givens)
             header, self.saved_groups = self.comm.broadcast(self.comm.on_root(self._read))
+        self.has_lower_tol = bool(header.identity) and has_lower_tol(header.identity, identity)
+        self.is_of_this_release = header.identity.get("release") == identity["release"]
         self.resumed_from: int = header.iteration
         self.monitor.earlier = header.seconds
         self._settled: dict[str, Values] = header.settled
@@ -62,10 +65,10 @@ class FileCheckpointer(Checkpointer):
             self._settled[name] = make()
         return self._settled[name]
 
-    def resume(self, state: State) -> None:
+    def resume(self, state: State) -> bool:
         self.resumes = False
         with phase("checkpoint", whole=True):
-            load(self.comm, state, file.read_records(self.path, "loop"))
+            return load(self.comm, state, file.read_records(self.path, "loop")) and self.is_of_this_release
 
     def pause(self, state: State, iteration: int) -> bool:
         self.finish(state, iteration)
@@ -97,7 +100,7 @@ class FileCheckpointer(Checkpointer):
         if failure and (note := f"a checkpoint was not saved: {failure}") not in self._notes:
             self._notes.append(note)
             if comm.is_root:
-                print(f"mpinmf: {note} The run goes on.", file=sys.stderr, flush=True)
+                say(f"mpinmf: {note} The run goes on.")
         if self.closed:
             self.monitor.halt()
         return busy and not self.closed

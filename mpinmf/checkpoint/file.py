@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import h5py
 
 from mpinmf.checkpoint.records import Record, RowBlock
-from mpinmf.io.store.hdf5 import created, opened, read_matrix, write_matrix
-from mpinmf.solvers.state import Values
+from mpinmf.io.store.hdf5 import created, opened, read_matrix, read_value, write_matrix, write_values
+from mpinmf.solvers.checkpointer import Values
 
 _KIND = "checkpoint"
 
@@ -22,26 +22,26 @@ class Header(NamedTuple):
     settled: dict[str, Values]
 
 
-def write(path: Path, header: Header, records: Iterable[Record]) -> None:
+def write(path: Path, header: Header, records: Iterable[Record], replaces_any: bool = False) -> None:
     """Raises InputError, and then leaves what was at `path`."""
-    if path.exists():
+    if path.exists() and not replaces_any:
         # Another program may have taken the name since the run began.
         with opened(path, _KIND):
             pass
     with created(path, _KIND) as file:
         file.attrs.update({"iteration": header.iteration, "seconds": header.seconds})
-        file.create_group("identity").update(header.identity)
+        write_values(file.create_group("identity"), header.identity)
+        settled = file.create_group("settled")
         for name, values in header.settled.items():
-            group = file.create_group(f"settled/{name}")
-            group.update({key: value for key, value in values.items() if value is not None})
+            write_values(settled.create_group(name), values)
         for name, value in records:
             if isinstance(value, RowBlock):
                 pieces = file.require_group(name)
                 local = pieces.create_group(str(len(pieces)))
-                local["rows"] = value.rows
+                write_values(local, {"rows": value.rows})
                 write_matrix(local, "values", value.values)
             else:
-                file[name] = value
+                write_values(file, {name: value})
 
 
 def read_header(path: Path) -> tuple[Header, list[str]]:
@@ -72,10 +72,4 @@ def _records(group: h5py.Group, prefix: str) -> Iterator[Record]:
 
 
 def _values(group: h5py.Group) -> Values:
-    return {name: _plain(dataset) for name, dataset in group.items()}
-
-
-def _plain(dataset: h5py.Dataset) -> Any:
-    if h5py.check_string_dtype(dataset.dtype):
-        return dataset.asstr()[()]
-    return dataset[()] if dataset.shape else dataset[()].item()
+    return {name: read_value(dataset) for name, dataset in group.items()}

@@ -8,8 +8,9 @@ from mpinmf.checkpoint.checkpointer import FileCheckpointer
 from mpinmf.checkpoint.file import read_records
 from mpinmf.checkpoint.records import Record, load, records_of, within
 from mpinmf.parallel.comm import Communicator
+from mpinmf.runtime.slots import State
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.state import Checkpointer, State
+from mpinmf.solvers.checkpointer import Checkpointer
 
 
 class LeafCheckpointer(Checkpointer):
@@ -24,6 +25,7 @@ class LeafCheckpointer(Checkpointer):
         """Send each saved leaf to the first of the ranks that `plan` now gives it. Communicates."""
         assert isinstance(checkpoint, FileCheckpointer)
         self._checkpoint, comm = checkpoint, checkpoint.comm
+        self.has_lower_tol = checkpoint.has_lower_tol
         self._saved = set(checkpoint.saved_groups)
         self._held: dict[str, list[Record]] = {}
         self._group, self._subcomm, self._iteration = "", Communicator(), checkpoint.resumed_from
@@ -55,8 +57,9 @@ class LeafCheckpointer(Checkpointer):
     def due(self) -> bool:
         return self._checkpoint.due
 
-    def resume(self, state: State) -> None:
-        load(self._subcomm, state, iter(self._held.get(self._group, ())))
+    def resume(self, state: State) -> bool:
+        is_whole = load(self._subcomm, state, iter(self._held.get(self._group, ())))
+        return is_whole and self._checkpoint.is_of_this_release
 
     def pause(self, state: State, iteration: int) -> bool:
         self._held.pop(self._group, None)

@@ -11,7 +11,7 @@ from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import move_rows
-from mpinmf.solvers.state import Slot, State
+from mpinmf.runtime.slots import Slot, State
 
 BLOCK_ENTRIES = 1 << 20
 
@@ -45,11 +45,18 @@ def within(group: str, records: Iterable[Record]) -> Iterator[Record]:
     return ((f"{group}/{name}", value) for name, value in records)
 
 
-def load(comm: Communicator, state: State, records: Iterator[Record]) -> None:
-    """Fill every rank's slots from the root's `records`. Dense arrays are overwritten. Communicates."""
+def load(comm: Communicator, state: State, records: Iterator[Record]) -> bool:
+    """Fill every rank's slots from the root's `records`. Dense arrays are overwritten. Communicates.
+
+    Returns whether they had the present factors, and not only the best.
+    """
+    is_whole = False
     sparse: dict[str, list[RowBlock]] = defaultdict(list)
     while record := comm.broadcast(comm.on_root(lambda: next(records, None))):
         name, value = record
+        if name not in state:
+            continue
+        is_whole |= name.endswith("/current")
         owner, attribute, rows = slot = state[name]
         if rows is None:
             _set_shared(slot, value)
@@ -64,10 +71,12 @@ def load(comm: Communicator, state: State, records: Iterator[Record]) -> None:
     for name, slot in state.items():
         if name in sparse:
             _set_sparse(slot, sparse.pop(name))
+    return is_whole
 
 
 def _set_shared(slot: Slot, value: Any) -> None:
-    plain, before = np.asarray(value).tolist(), getattr(slot.owner, slot.attribute)
+    before = getattr(slot.owner, slot.attribute)
+    plain = value if isinstance(before, np.ndarray) and not before.dtype.names else np.asarray(value).tolist()
     setattr(slot.owner, slot.attribute, type(before)(*plain) if isinstance(before, tuple) else plain)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import Array, DenseOrSparse
-from mpinmf.data.fingerprint import fingerprint
+from mpinmf.data.fingerprint import agree, fingerprint
 from mpinmf.data.missing import Weights, leave_out
 from mpinmf.data.preparation import apply_steps, fit_steps, match_columns
 from mpinmf.data.validation import Part, Prepared, least_entry, prepare
@@ -62,6 +62,10 @@ class Problem:
         local, self.local = self.local, self.local[:0].copy()
         return local
 
+    def take_weights(self) -> Weights | None:
+        weights, self.weights = self.weights, None
+        return weights
+
     def move_to_root(self, comm: Communicator) -> None:
         """Communicates."""
         m = self.shape[0]
@@ -92,12 +96,17 @@ def as_dataset(data: Any, **reading: Any) -> Dataset:
 
 
 def load_problem(
-    comm: Communicator, data: Any, options: Options, distributed: bool, model: Result | None = None
+    comm: Communicator,
+    data: Any,
+    options: Options,
+    distributed: bool,
+    model: Result | None = None,
+    signed: bool = False,
 ) -> Problem:
     """The root's matrix or, if `distributed`, every rank's rows one after another. Communicates.
 
     The ranks share the reading of a large source that allows it.
-    New rows for the root's `model` get its columns and its preparation.
+    With `signed`, negative entries are no error. New rows for the root's `model` get its columns and its preparation.
     """
     fitted = comm.broadcast(model and (model.input_names, model.parts if options.steps else {}))
     names, learned = fitted or (None, None)
@@ -110,7 +119,7 @@ def load_problem(
             dataset, matching = match_columns(dataset, names)
             if options.is_weighted:
                 dataset, weights = _masked(dataset, own_names, options)
-    prepared = _checked_rows(comm, dataset, options, distributed, part)
+    prepared = _checked_rows(comm, dataset, options, distributed, part, signed)
 
     summaries = comm.allgather(_summarise(prepared) if prepared else None)
     given = [summary for summary in summaries if summary is not None]
@@ -167,7 +176,12 @@ def _masked(dataset: Dataset, own_names: list[str] | None, options: Options) -> 
 
 
 def _checked_rows(
-    comm: Communicator, dataset: Dataset | None, options: Options, distributed: bool, part: Part | None
+    comm: Communicator,
+    dataset: Dataset | None,
+    options: Options,
+    distributed: bool,
+    part: Part | None,
+    signed: bool,
 ) -> Prepared | None:
     """The rows as non-negative floats. Communicates."""
     minimum, prepared = 0.0, None
@@ -178,7 +192,9 @@ def _checked_rows(
         minimum = min(comm.allgather(minimum))
     with comm.agreeing(), phase("check"):
         if dataset:
-            prepared = _prepare(dataset, options, minimum, comm.rank if distributed else None, part or Part())
+            prepared = _prepare(
+                dataset, options, minimum, comm.rank if distributed else None, part or Part(), signed
+            )
     return prepared
 
 
@@ -261,7 +277,9 @@ def _agreed_weights(comm: Communicator, own: Weights | None, shape: tuple[int, i
     return own if all(bases) and 2 * sum(counts) <= math.prod(shape) else own.listing_observed()
 
 
-def _prepare(dataset: Dataset, options: Options, minimum: float, rank: int | None, part: Part) -> Prepared:
+def _prepare(
+    dataset: Dataset, options: Options, minimum: float, rank: int | None, part: Part, signed: bool
+) -> Prepared:
     try:
         return prepare(
             dataset.matrix,
@@ -270,7 +288,7 @@ def _prepare(dataset: Dataset, options: Options, minimum: float, rank: int | Non
             row_names=dataset.row_names,
             column_names=dataset.column_names,
             minimum=minimum,
-            signed=options.takes_signed_data,
+            signed=signed,
             part=part,
         )
     except InputError as error:
@@ -298,17 +316,28 @@ def _check_copies(comm: Communicator, data: Any) -> None:
         return
     matrix = data.matrix if isinstance(data, Dataset) else data
     # The sums take a pass over the data, so they are only worked out if there is something to compare.
-    if sum(comm.allgather(matrix is not None)) > 1 and len(set(comm.allgather(_mark(matrix))) - {None}) > 1:
+    if sum(comm.allgather(matrix is not None)) < 2:
+        return
+    (kind, sums), *others = filter(None, comm.allgather(_mark(matrix)))
+    if any(other[0] != kind or not agree(other[1], sums) for other in others):
         raise InputError(
             "the ranks were given different matrices. If each has its own block of rows, pass "
             "distributed=True; otherwise pass None on every rank but 0."
         )
 
 
-def _mark(matrix: Any) -> object:
+def _mark(matrix: Any) -> tuple[object, Array] | None:
+    """A path or a shape, and a fingerprint. What is no matrix is refused later, with the reason."""
+    if matrix is None:
+        return None
     if isinstance(matrix, str | os.PathLike):
-        return os.fspath(matrix)
-    return None if matrix is None else fingerprint(matrix if issparse(matrix) else np.asarray(matrix))
+        return (os.fspath(matrix), np.zeros(5))
+    try:
+        matrix = csr_array(matrix) if issparse(matrix) else np.asarray(matrix)
+        with np.errstate(all="ignore"):
+            return matrix.shape, np.nan_to_num(fingerprint(matrix.real))
+    except (TypeError, ValueError, IndexError):
+        return getattr(matrix, "shape", None), np.zeros(5)
 
 
 def unit_for(largest: float, dtype: np.dtype) -> float:

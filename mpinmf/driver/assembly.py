@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, scale_columns, transposed
 from mpinmf.data.job import Job
-from mpinmf.linalg.ranking import descending
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds, rows_to_ranges
 from mpinmf.result import Result
@@ -22,16 +21,14 @@ GATHERS = ("all", "root", "none", "auto")
 _SMALL_BYTES = 8 << 20
 
 
-def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **facts: Any) -> Result:
+def assemble(job: Job, solution: Solution, gather: str, **facts: Any) -> Result:
     """Sort the components, restore the units and bring the factors to where `gather` says. Communicates.
 
-    For "none", W follows `given_bounds`, unless the root was given every row. `facts` go into the result.
+    For "none", W follows the job's `given_bounds`, unless the root was given every row. `facts` go into the result.
     """
     comm, problem, fixed = job.comm, job.problem, job.settings.penalties.fixed
     m, n = problem.shape
-    order = np.concatenate(
-        (np.arange(fixed), fixed + descending(solution.weights[fixed:], dtype=problem.dtype))
-    )
+    order, units, given_bounds = job.order_of(solution.weights), solution.units or job.units, job.given_bounds
     spread = gather == "none" or (gather == "auto" and comm.broadcast(_stays_spread(job, solution)))
     if spread:
         bounds = (
@@ -44,8 +41,8 @@ def assemble(job: Job, solution: Solution, gather: str, given_bounds: Array, **f
     with phase("gather"):
         # Where S lies between the factors, H has components of its own.
         order_h = np.arange(solution.H_t.shape[1]) if "S" in parts else order
-        W = _deliver(comm, _arranged(solution.W, order, job.units[0]), solution.rows, bounds[0])
-        H_t = _deliver(comm, _arranged(solution.H_t, order_h, job.units[1]), solution.columns, bounds[1])
+        W = _deliver(comm, _arranged(solution.W, order, units[0]), solution.rows, bounds[0])
+        H_t = _deliver(comm, _arranged(solution.H_t, order_h, units[1]), solution.columns, bounds[1])
         H = transposed(H_t)
         rows, columns = (range(side[comm.rank], side[comm.rank + 1]) for side in bounds)
         if gather == "all":

@@ -1,16 +1,20 @@
 """One factorization or transform, from the caller's data to a `Result`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from mpinmf.data.job import Job, make_job
+from mpinmf.data.distribution import grid_for
+from mpinmf.data.givens import Givens, read_givens
+from mpinmf.data.job import Job, new_job, with_givens
 from mpinmf.data.problem import load_problem
 from mpinmf.driver.assembly import assemble
+from mpinmf.driver.idle_options import idle_notes
 from mpinmf.errors import InputError
-from mpinmf.methods.global_method import grid_for, solve_globally
+from mpinmf.methods.global_method import solve_globally
 from mpinmf.methods.multifrontal.choice import choose_method
-from mpinmf.methods.multifrontal.method import solve_multifrontal
-from mpinmf.methods.transform import project_rows
+from mpinmf.models.combinations import takes_signed_data
+from mpinmf.models.model import Model, model_for
 from mpinmf.options import Options
 from mpinmf.parallel.comm import Communicator
 from mpinmf.result import Result
@@ -29,71 +33,93 @@ class Call(NamedTuple):
     distributed: bool = False
     gather: str = "root"
     callback: Callback | None = None
+    on_size: Callable[[int], None] | None = None
+    """Told on the root, before any iteration, the least bytes that the factors will take."""
 
 
 def fit_once(comm: Communicator, call: Call) -> Result:
     """Communicates."""
+    model = model_for(call.options)
     if not comm.broadcast(call.options.checkpoint is not None):
-        return _fit(_job(comm, call), call)
+        return _fit(_completed(_job(comm, call), model), model, call)
     with catching_signals(pass_on=True) as signals:
         from mpinmf.checkpoint.checkpointer import FileCheckpointer, checked_place
+        from mpinmf.checkpoint.identity import identity_of
 
         path = comm.broadcast(comm.on_root(lambda: checked_place(call.options.checkpoint)))
         job = _job(comm, call)
-        checkpoint = FileCheckpointer(job, path, signals)
-        job.monitor.checkpointer, job.monitor.active = checkpoint, True
-        return replace(_fit(job, call), resumed_from=checkpoint.resumed_from)
+        with phase("checkpoint", whole=True):
+            identity = identity_of(comm, job.problem, job.options)
+        job = _completed(job, model)
+        checkpointer = FileCheckpointer(job, path, signals, identity)
+        job.monitor.checkpointer, job.monitor.active = checkpointer, True
+        return replace(_fit(job, model, call), resumed_from=checkpointer.resumed_from)
 
 
-def _fit(job: Job, call: Call) -> Result:
-    comm = job.comm
-    bounds, labels, grid = job.problem.bounds, job.problem.about.labels, grid_for(job)
+def transform_once(comm: Communicator, call: Call, fitted: Result | None) -> Result:
+    """`fitted` is the root's. Communicates."""
+    from mpinmf.methods.transform import transform_rows
+
+    job = _job(comm, call, fitted)
+    labels = job.problem.about.labels
+    _announce_size(job, call, 1 if job.problem.is_sparse else job.options.k)
+    job, solution = transform_rows(job, model_for(job.options), fitted)
+    result = assemble(job, solution, call.gather, method="transform", reason="", threads=call.threads)
+    return _scored(job, result, labels)
+
+
+def _job(comm: Communicator, call: Call, fitted: Result | None = None) -> Job:
+    options = call.options
+    problem = load_problem(comm, call.data, options, call.distributed, fitted, takes_signed_data(options))
+    if call.gather == "none" and comm.size > 1 and comm.broadcast(problem.about.labels is not None):
+        raise InputError('scoring labels needs all of W, so it cannot go with gather="none".')
+    monitor = Monitor(call.callback, options.time_limit)
+    monitor.active = comm.any(monitor.active)
+    return new_job(comm, problem, options, monitor)
+
+
+def _completed(job: Job, model: Model) -> Job:
+    """With the matrix that the model factorizes, and the caller's factors."""
+    job, options, form = replace(job, problem=model.prepare(job)), job.options, model.form
+    givens = None
+    if options.named_start is None or options.fixed_h is not None:
+        givens = job.comm.on_root(
+            lambda: read_givens(job.problem, options, form.signed_h, form.h_rows or options.k)
+        )
+    return with_givens(job, form, givens or Givens())
+
+
+def _fit(job: Job, model: Model, call: Call) -> Result:
+    labels = job.problem.about.labels
+    grid_for(job)
     # A resumed run keeps its method, even if --grid would now sway the choice.
     choice = job.monitor.checkpointer.settled(
         "choice", lambda: dict(zip(("method", "reason"), choose_method(job), strict=True))
     )
     facts: dict[str, Any] = choice | {"threads": call.threads}
-    if facts["method"] == "multifrontal":
-        solution, facts["tree"] = solve_multifrontal(job)
+    job.problem.notes += job.comm.broadcast(idle_notes(job, facts["method"]))
+    _announce_size(job, call, job.options.k if facts["method"] == "global" else 1)
+    if facts["method"] == "global":
+        stage = "global" if job.options.model == "nmf" else job.options.model
+        solution, facts["grid"] = solve_globally(job, model, job.givens.start, stage)
     else:
-        # A loss of its own needs whole rows, whatever the grid.
-        solution, facts["grid"] = _solve_on_grid(job), (comm.size, 1) if job.options.has_own_loss else grid
-    return _scored(job, assemble(job, solution, call.gather, bounds, **facts), labels)
+        solution, facts["tree"] = _solve_multifrontal(job, model)
+    return _scored(job, assemble(job, solution, call.gather, **facts), labels)
 
 
-def transform_once(comm: Communicator, call: Call, model: Result | None) -> Result:
-    """`model` is the root's. Communicates."""
-    job = _job(comm, call, model)
-    bounds, labels = job.problem.bounds, job.problem.about.labels
-    if job.options.has_own_loss:
-        from mpinmf.losses.method import project_with_loss
+def _solve_multifrontal(job: Job, model: Any) -> tuple[Solution, Any]:
+    from mpinmf.methods.multifrontal.method import solve_multifrontal
 
-        solution = project_with_loss(job, model)
-    else:
-        solution = project_rows(job, model)
-    result = assemble(job, solution, call.gather, bounds, method="transform", reason="", threads=call.threads)
-    return _scored(job, result, labels)
+    if not model.is_symmetric:
+        return solve_multifrontal(job)
+    from mpinmf.methods.symmetric_multifrontal import solve_symmetric
+
+    return solve_symmetric(job, model)
 
 
-def _job(comm: Communicator, call: Call, model: Result | None = None) -> Job:
-    problem = load_problem(comm, call.data, call.options, call.distributed, model)
-    if call.gather == "none" and comm.size > 1 and comm.broadcast(problem.about.labels is not None):
-        raise InputError('scoring labels needs all of W, so it cannot go with gather="none".')
-    monitor = Monitor(call.callback, call.options.time_limit)
-    monitor.active = comm.any(monitor.active)
-    return make_job(comm, comm.on_this_node(), problem, call.options, monitor)
-
-
-def _solve_on_grid(job: Job) -> Solution:
-    if job.options.model != "nmf":
-        from mpinmf.models.method import solve_model
-
-        return solve_model(job)
-    if job.options.has_own_loss:
-        from mpinmf.losses.method import solve_with_loss
-
-        return solve_with_loss(job)
-    return solve_globally(job)
+def _announce_size(job: Job, call: Call, per_row: int) -> None:
+    size = sum(job.problem.shape) * per_row * job.problem.dtype.itemsize
+    job.comm.on_root(lambda: call.on_size and call.on_size(size))
 
 
 def _scored(job: Job, result: Result, labels: Any) -> Result:

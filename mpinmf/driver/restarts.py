@@ -1,5 +1,6 @@
 """The best of several starts, and how well the others agree with it."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -14,19 +15,26 @@ from mpinmf.options import READING_OPTIONS, Options
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.task_groups import SMALL_BYTES, TaskGroups
 from mpinmf.result import Result
+from mpinmf.runtime.signals import catching_signals
 
 
 def fit_best(comm: Communicator, call: Call) -> Result:
     """Communicates. Each start is a whole run, so a time limit or a callback ends only that start."""
+    if not comm.broadcast(call.options.checkpoint is not None):
+        return _fit_best(comm, call, call.options.restarts)
+    # A signal between two starts must stop the next. All ranks save together, so starts run in turn.
+    with catching_signals(pass_on=True):
+        return _fit_best(comm, call, 1)
+
+
+def _fit_best(comm: Communicator, call: Call, at_once: int) -> Result:
     if call.gather == "none" and comm.size > 1:
         raise InputError('--restarts compares whole factors, so it cannot go with gather="none".')
-    if call.options.checkpoint is not None:
-        raise InputError("--checkpoint saves one run, so it cannot go with --restarts.")
     recorded = call.options.recorded()
     call = read_once(comm, call)
-    groups, call = side_by_side(comm, call, call.options.restarts)
+    groups, call = side_by_side(comm, call, at_once)
     best: Any = None
-    shapes, errors = {}, {}
+    shapes, errors, resumed = {}, {}, 0
 
     def work(start: int) -> Result:
         return fit_once(
@@ -36,6 +44,7 @@ def fit_best(comm: Communicator, call: Call) -> Result:
     for finished in groups.run(range(call.options.restarts), work):
         for start, result in finished:
             shapes[start], errors[start] = components_of(result), result.relative_error
+            resumed += result.resumed_from
             # Starts that reach one minimum differ by rounding, which must not decide between them.
             if best is None or objective_of(result) < objective_of(best[1]) - 1e-12:
                 best = start, result
@@ -45,6 +54,7 @@ def fit_best(comm: Communicator, call: Call) -> Result:
         best = replace(
             result,
             ranks=comm.size,
+            resumed_from=resumed,
             options=recorded | {name: result.options[name] for name in ("dtype", "fixed_components")},
             parts=result.parts | {"stability": agreement, "restart_errors": np.array(list(errors.values()))},
             figures=result.figures | {"mean_stability": agreement.mean(), "least_stability": agreement.min()},
@@ -85,7 +95,10 @@ def side_by_side(comm: Communicator, call: Call, tasks: int) -> tuple[TaskGroups
 
 def options_for_start(options: Options, start: int) -> Options:
     """The first start is the usual one. The others are random, since NNDSVD hardly depends on its seed."""
-    return replace(options, restarts=1, seed=options.seed + start, init="random" if start else options.init)
+    if not start:
+        return replace(options, restarts=1)
+    checkpoint = options.checkpoint and f"{os.fspath(options.checkpoint)}.{start}"
+    return replace(options, restarts=1, seed=options.seed + start, init="random", checkpoint=checkpoint)
 
 
 def objective_of(result: Result) -> float:

@@ -13,8 +13,7 @@ from mpinmf.data.validation import prepare_option
 from mpinmf.errors import InputError
 from mpinmf.estimators.base import Reconstructor, checked_number, chosen
 from mpinmf.estimators.samples import Samples, on_each_rank
-from mpinmf.models.offers import SOLVERS
-from mpinmf.options import Options
+from mpinmf.options import SOLVERS, Options
 from mpinmf.result import Result
 from mpinmf.solvers.loop import HISTORY
 

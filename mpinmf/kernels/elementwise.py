@@ -8,18 +8,18 @@ from mpinmf.kernels.simd import at, pointer
 
 
 @threaded
-def _extrapolate(part: int, parts: int, current: Array, previous: Array, weight: float) -> None:
+def _extrapolate(part: int, parts: int, current: Array, previous: Array, weight: float, least: float) -> None:
     first, last = share(part, parts, current.size)
     new, old = at(pointer(current), first), at(pointer(previous), first)
-    step, zero = current.dtype.type(weight), current.dtype.type(0)
+    step, kept = current.dtype.type(weight), current.dtype.type(least)
     for i in range(last - first):
         ahead = new[i] + step * (new[i] - old[i])
-        old[i] = max(zero, ahead)
+        old[i] = max(kept * new[i], ahead)
 
 
-def extrapolate(current: Array, previous: Array, weight: float) -> None:
-    """Overwrite `previous` with max(0, current + weight * (current - previous))."""
-    _extrapolate(4 * current.size, current, previous, weight)
+def extrapolate(current: Array, previous: Array, weight: float, least: float = 0.0) -> None:
+    """Overwrite `previous` with max(least * current, current + weight * (current - previous))."""
+    _extrapolate(4 * current.size, current, previous, weight, least)
 
 
 @threaded

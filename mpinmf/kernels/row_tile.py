@@ -26,8 +26,8 @@ from mpinmf.kernels.simd import (
 )
 
 _LOOK_AHEAD = 16
-# Momentum may take away no more than this share of an entry, so it never makes W H zero.
-_MOST_PULL = 0.75
+LEAST_SHARE = 0.25
+"""Momentum leaves an entry at least this share of itself, so it never makes W H zero."""
 
 
 class Steps(NamedTuple):
@@ -42,6 +42,8 @@ class Steps(NamedTuple):
     """How many components, from the first, stand still."""
     momentum: float = -1.0
     """Unless negative, how far a row is carried on past its last unextrapolated value, which is renewed."""
+    signed: bool = False
+    """Whether the other factor or the data may be negative."""
 
 
 class Terms(NamedTuple):
@@ -70,7 +72,7 @@ def run_rows(kernel: Any, matrix: Csr, factor: Array, terms: Terms, steps: Steps
 @inlined
 def unpack(plan: Array) -> tuple[Steps, int]:
     """The steps, and how many numbers of scratch a thread needs."""
-    return Steps(int(plan[0]), int(plan[1]), plan[2], int(plan[3]), plan[4]), int(plan[5])
+    return Steps(int(plan[0]), int(plan[1]), plan[2], int(plan[3]), plan[4], plan[5] != 0), int(plan[6])
 
 
 @inlined
@@ -154,5 +156,5 @@ def carry_on(x: Any, previous: Any, k: int, momentum: float) -> None:
     """Extrapolate the row x, and leave in `previous` what it was. See `Steps.momentum`."""
     for j in range(k if momentum >= 0 else 0):
         plain = x[j]
-        x[j] = max(plain + momentum * (plain - previous[j]), (1 - _MOST_PULL) * plain)
+        x[j] = max(plain + momentum * (plain - previous[j]), LEAST_SHARE * plain)
         previous[j] = plain

@@ -68,7 +68,9 @@ def _weighted_squares(line: Any, offsets: Any, width: int) -> float:
 
 
 @helper
-def _sweep(row: Any, terms: Any, gram: Array, cross: Any, held: int, rounding: float, squares: Any) -> float:
+def _sweep(
+    row: Any, terms: Any, gram: Array, cross: Any, steps: Steps, rounding: float, squares: Any
+) -> float:
     """Takes a row that has been weighed, and keeps it so. Returns how much of the overlap was moved.
 
     `squares` starts as zeros, and keeps each line's weighted squared norm for the row's later sweeps.
@@ -76,7 +78,7 @@ def _sweep(row: Any, terms: Any, gram: Array, cross: Any, held: int, rounding: f
     x, k, tile, offsets, _, weighted, width = row
     linear, diagonal, coupling = terms
     coupled, moved = short_dot(coupling, x, k), 0.0
-    for j in range(held, k):
+    for j in range(steps.held, k):
         line = at(tile, j * width)
         old, whole = np.float64(x[j]), gram[j, j] if len(gram) else 0.0
         fit = _unlisted(gram, x, j) + dot(line, weighted, width)
@@ -87,13 +89,14 @@ def _sweep(row: Any, terms: Any, gram: Array, cross: Any, held: int, rounding: f
             squares[j] = _weighted_squares(line, offsets, width)
         # Where left-out entries cancel nearly all of a component, what remains is rounding.
         bend = max(whole + squares[j], rounding * whole) + diagonal[j] + coupling[j] * coupling[j]
-        x[j] = max(0.0, old + (cross[j] - cost) / bend) if cross[j] > 0 and bend > 0 else 0.0
+        can_rise = bend > 0 and (cross[j] > 0 or steps.signed)
+        x[j] = max(0.0, old + (cross[j] - cost) / bend) if can_rise else 0.0
         step = x[j] - old
         if step:
             for place in range(0, width, lanes(tile)):
                 change = vector(line, place) * vector(offsets, place)
                 store(at(weighted, place), multiply_add(step, change, vector(weighted, place)), None)
-            coupled, moved = coupled + coupling[j] * step, moved + abs(step) * cross[j]
+            coupled, moved = coupled + coupling[j] * step, moved + abs(step * cross[j])
     return moved
 
 
@@ -129,7 +132,7 @@ def _update_rows(
             for j in range(k):
                 costs[j] = 0
         for _ in range(steps.sweeps):
-            moved = _sweep(row, own, gram, target, steps.held, rounding, pointer(costs))
+            moved = _sweep(row, own, gram, target, steps, rounding, pointer(costs))
             if moved <= steps.settled * short_dot(target, x, k):
                 break
         carry_on(x, at(pointer(previous), i * k), k, steps.momentum)

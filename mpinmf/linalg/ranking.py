@@ -1,5 +1,7 @@
 """Sorting by computed values, with the same outcome at any rank count."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -19,3 +21,19 @@ def descending(values: Array, names: Array | None = None, dtype: DTypeLike = np.
     ranked = values[order]
     groups = np.cumsum(-np.diff(ranked, prepend=ranked[:1]) > _TIE[np.dtype(dtype).name] * abs(ranked))
     return order[np.lexsort((order if names is None else names[order], groups))]
+
+
+def first_largest(scores: Array) -> Array:
+    """Each row's largest non-negative score, or the first of those that agree with it to rounding."""
+    slack = 1 - 64 * float(np.finfo(scores.dtype).eps) ** (1 if scores.dtype == np.float32 else 0.8)
+    return (scores >= slack * scores.max(axis=1, keepdims=True)).argmax(axis=1)
+
+
+def largest_rows(matrix: Any, values: Array, count: int) -> Array:
+    """The numbers of up to `count` of a `Matrix`'s rows whose values are largest and positive. Communicates."""
+    own = np.flatnonzero(values > 0)
+    if len(own) > count:
+        own = own[values[own] >= 0.999 * np.partition(values[own], -count)[-count]]
+    own = own[descending(values[own], matrix.rows[own])[:count]]
+    rows = matrix.concatenate(matrix.rows[own])
+    return rows[descending(matrix.concatenate(values[own]), rows)[:count]]

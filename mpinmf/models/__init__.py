@@ -1,1 +1,1 @@
-"""The variants of NMF, one to a file, on the loop, kernels and grid of the plain model."""
+"""The models, one recipe to a file, and which parts combine."""

@@ -4,15 +4,12 @@ from math import acosh, ceil, log, sqrt
 
 import numpy as np
 
-from mpinmf.arrays import Array, row_squares
+from mpinmf.arrays import Array, over, row_squares
 from mpinmf.data.job import Job
-from mpinmf.kernels.buffers import aligned_empty
-from mpinmf.kernels.elementwise import fill_uniform
+from mpinmf.linalg.columns import norms_of, scaled, stream_key, uniform
 from mpinmf.linalg.matrix import Matrix
+from mpinmf.linalg.ranking import first_largest
 from mpinmf.linalg.svd import leading_singular, orthonormal
-from mpinmf.models.base import norms_of, over, scaled
-from mpinmf.models.rules import first_largest
-from mpinmf.solvers.start import stream_key
 
 _OVERSAMPLING = 10
 _SVD_ROUNDS = 3
@@ -27,11 +24,21 @@ _MOST_DEGREE = 100
 _FEWEST_PRODUCTS = 100
 
 
-def uniform(matrix: Matrix, count: int, *labels: object) -> Array:
-    """A factor with `count` columns, drawn from (0, 1)."""
-    block = aligned_empty((len(matrix.rows), count), matrix.dtype)
-    fill_uniform(block, matrix.rows, stream_key(*labels))
-    return block
+def cluster_start(job: Job, matrix: Matrix, known: Array | None) -> tuple[Array, Array]:
+    """The rows' clusters as W, and an H^T that is zero but for the `known` columns. Communicates."""
+    W, H_t = singular_clusters(job, matrix, job.options.k), np.zeros((len(matrix.T.rows), job.options.k))
+    if known is not None:
+        W, H_t[:, : known.shape[1]] = matched(matrix, W, matrix.times(known)), known
+    return W, H_t
+
+
+def matched(matrix: Matrix, clusters: Array, targets: Array) -> Array:
+    """The clusters, with the one that is most like each of the `targets` in its place. Communicates."""
+    from scipy.optimize import linear_sum_assignment
+
+    units = (scaled(X, over(1, norms_of(matrix, X))) for X in (targets, clusters))
+    first = linear_sum_assignment(matrix.inner_products(*units).round(6), maximize=True)[1]
+    return clusters.take(np.append(first, np.setdiff1d(np.arange(clusters.shape[1]), first)), axis=1)
 
 
 def singular_clusters(job: Job, matrix: Matrix, k: int, power: float = 1) -> Array:
@@ -39,7 +46,7 @@ def singular_clusters(job: Job, matrix: Matrix, k: int, power: float = 1) -> Arr
 
     A kernel matrix has the squares of its samples' singular values, so it takes `power` 1/2.
     """
-    if job.options.named_start == "random":
+    if job.options.named_start == "random" or job.monitor.checkpointer.resumes:
         return np.eye(k, dtype=matrix.dtype)[uniform(matrix, k, job.options.seed, "random").argmax(axis=1)]
     count = min(k + _OVERSAMPLING, *matrix.shape)
     U, values, _ = leading_singular(matrix, count, stream_key(job.options.seed, "svd"), _SVD_ROUNDS)
@@ -70,7 +77,7 @@ def graph_clusters(job: Job, matrix: Matrix, k: int, is_scaled: bool, power: int
     The matrix is symmetric and non-negative, and `is_scaled` if it has its normalised-cut scaling.
     The model explains its eigenvalues to that `power`.
     """
-    if job.options.named_start == "random":
+    if job.options.named_start == "random" or job.monitor.checkpointer.resumes:
         return singular_clusters(job, matrix, k)
     scales = np.ones((len(matrix.rows), 1), matrix.dtype)
     if not is_scaled:

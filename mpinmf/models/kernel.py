@@ -9,33 +9,35 @@ from typing import Any
 
 import numpy as np
 
-from mpinmf.arrays import Array, DenseOrSparse, as_dense, column_squares
-from mpinmf.data.job import Job
-from mpinmf.data.problem import unit_for
+from mpinmf.arrays import Array, DenseOrSparse, as_dense
+from mpinmf.data.distribution import Distributed
+from mpinmf.data.job import Form, Job
+from mpinmf.data.problem import Problem, unit_for
 from mpinmf.errors import InputError
 from mpinmf.kernels.buffers import aligned_copy
-from mpinmf.linalg.ranking import descending
-from mpinmf.models.base import norms_of, over, scaled, solution_of
-from mpinmf.models.clusters import graph_clusters, singular_clusters
+from mpinmf.linalg.matrix import Matrix, local_matrix
+from mpinmf.models import kernel_function
+from mpinmf.models.clusters import graph_clusters, matched, singular_clusters
 from mpinmf.models.convex import Convex
-from mpinmf.models.kernel_function import Kernel, choose_width
-from mpinmf.models.rules import best_rows
+from mpinmf.models.model import Model, Need, NewRows, Start
 from mpinmf.models.similarity import (
     all_samples,
-    check_similarity,
+    checked_similarity,
     cut_scales,
     held_rows,
     least_entry,
-    replace_problem,
-    scale_for_cuts,
-    spread_square,
+    made_from_samples,
+    scaled_for_cuts,
 )
+from mpinmf.objectives.frobenius import Frobenius
+from mpinmf.objectives.loss import Misfit, Partner
+from mpinmf.objectives.penalties import Moments
 from mpinmf.options import Options
-from mpinmf.parallel.rows import even_bounds, move_rows
-from mpinmf.result import Result
+from mpinmf.parallel.row_blocks import RowBlocks
+from mpinmf.parallel.rows import even_bounds, rows_to_ranges
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.loop import HISTORY, Fit
-from mpinmf.solvers.penalties import Penalties
+from mpinmf.solvers.iterate import Iterate
+from mpinmf.solvers.loop import Run
 from mpinmf.solvers.solve import Solution
 
 _NOT_A_KERNEL = (
@@ -43,87 +45,118 @@ _NOT_A_KERNEL = (
 )
 
 
-class _InFeatureSpace(Convex):
-    def step(self, momentum: float) -> Fit:
-        fit = super().step(momentum)
+class _InFeatureSpace(Frobenius):
+    """The images' squared error. `squares` are their squared norms, and a partner brings its own `cross`."""
+
+    has_entries = False
+
+    def __init__(self, matrix: Matrix, squares: Array) -> None:
+        super().__init__(matrix, float(matrix.allreduce(squares.sum(keepdims=True))[0]))
+        self.squares = squares
+
+    def measure(
+        self, values: Array, with_sums: bool, partner: Partner | None
+    ) -> tuple[Moments, Misfit | None]:
+        moments, misfit = super().measure(values, with_sums, partner)
         # An indefinite matrix leaves the objective with no lower bound.
-        if fit.objective < -1e-3:
+        if misfit and misfit.squared_error < -1e-3 * self.squared_norm:
             raise InputError(_NOT_A_KERNEL)
-        return fit
+        return moments, misfit
+
+    def squared_error(self, values: Array, other: Array, expanded: float) -> float:
+        return expanded
 
 
-def solve(job: Job) -> Solution:
-    """Communicates."""
-    options, problem, k = job.options, job.problem, job.options.k
-    figures: dict[str, float] = {}
-    parts: dict[str, DenseOrSparse] = {}
-    if options.kernel == "precomputed":
-        check_similarity(job)
-    else:
-        figures["kernel_width"], parts["samples"] = _use_kernel_matrix(job)
-    is_signed, is_scaled = least_entry(job) < 0, _is_scaled(options)
-    if is_scaled:
-        if is_signed:
-            raise InputError("--scaling ncut needs a kernel matrix with no negative entries.")
-        parts["degrees"] = scale_for_cuts(job, _floor_share(options), "samples" in parts)[:, None]
-    own = problem.local.diagonal(int(problem.bounds[job.comm.rank])) if len(held_rows(job)) else np.empty(0)
-    diagonal = np.concatenate(job.comm.allgather(own.astype(np.float64)))
-    matrix = spread_square(job, 2 * k)
-    if diagonal.min() < 0 or sqrt(matrix.sum_and_squares[1]) > 1.001 * diagonal.sum():
-        raise InputError(_NOT_A_KERNEL)
-    with phase("start"):
-        if is_signed or options.kernel in ("linear", "polynomial"):
-            start = singular_clusters(job, matrix, k, 0.5)
+class Kernel(Convex):
+    """Once prepared, the problem's unit is that of the images, whose inner products it holds."""
+
+    is_symmetric = True
+    form = Form()
+
+    def lacks(self) -> dict[Need, str]:
+        lacks = {
+            Need.ENTRIES: "errors are distances in feature space",
+            Need.ENTRIES_OF_H: "they lie in feature space",
+        }
+        return lacks | {
+            Need.LOCAL_COMPONENTS: "a component's samples are found through the whole kernel matrix"
+        }
+
+    def prepare(self, job: Job) -> Problem:
+        options = self.options
+        self._figures: dict[str, float] = {}
+        self._parts: dict[str, DenseOrSparse] = {}
+        if options.kernel == "precomputed":
+            problem = checked_similarity(job)
         else:
-            start = graph_clusters(job, matrix, k, is_scaled, power=1)
-        model = _InFeatureSpace(job, matrix, matrix.times, diagonal[matrix.rows], start)
-    run = model.run()
-    with phase("finish"):
-        gram = model.refresh()
-        norms = np.sqrt(gram.diagonal().clip(0))
-        W = best_rows(gram, model.w.cross.copy())
-        error = model.squared_norm - float(job.comm.allreduce(_explained(W, gram, model.w.cross))[0])
-        weights = norms * norms_of(matrix, W)
-        order, inverses = descending(weights), over(weights > 0, norms)
-        parts["gram"] = (gram * np.outer(inverses, inverses))[np.ix_(order, order)]
-        W, U = scaled(W, norms, order), scaled(model.u.factor, inverses, order)
-        problem.unit = sqrt(problem.unit)
-        job.units = (problem.unit, 1 / problem.unit)
-        solution = solution_of(matrix, W, U, weights[order], run, model.squared_norm, error)
-        return replace(solution, figures=figures, parts=parts)
+            problem, self._figures["kernel_width"], self._parts["samples"] = _kernel_matrix(job)
+        job = replace(job, problem=problem)
+        self._is_signed = least_entry(job) < 0
+        if _is_scaled(options):
+            if self._is_signed:
+                raise InputError("--scaling ncut needs a kernel matrix with no negative entries.")
+            problem, degrees = scaled_for_cuts(job, _floor_share(options), "samples" in self._parts)
+            self._parts["degrees"] = degrees[:, None]
+        own = (
+            problem.local.diagonal(int(problem.bounds[job.comm.rank])) if len(held_rows(job)) else np.empty(0)
+        )
+        self._diagonal = np.concatenate(job.comm.allgather(own.astype(np.float64)))
+        return replace(problem, local=problem.take_local(), unit=sqrt(problem.unit))
 
+    def iterate(self, job: Job, data: Distributed, start: Start) -> Iterate:
+        matrix, k, known = data.matrix, job.options.k, start.known
+        if self._diagonal.min() < 0 or sqrt(matrix.sum_and_squares[1]) > 1.001 * self._diagonal.sum():
+            raise InputError(_NOT_A_KERNEL)
+        loss = _InFeatureSpace(matrix, self._diagonal[matrix.rows])
+        mixture = self.mixture(job, matrix, True, loss.squares)
+        if start.factors is not None:
+            W, U = start.factors[0], start.factors[1] * matrix.dtype.type(job.problem.unit)
+        else:
+            if self._is_signed or self.options.kernel in ("linear", "polynomial"):
+                W = singular_clusters(job, matrix, k, 0.5)
+            else:
+                W = graph_clusters(job, matrix, k, _is_scaled(self.options), power=1)
+            W, U = self.from_clusters(matrix, mixture, W if known is None else matched(matrix, W, known))
+            if known is not None:
+                U[:, : known.shape[1]] = known * job.problem.unit
+        return self.mixed(job, (loss, loss), mixture, W, U, is_given=job.options.named_start is None)
 
-def project_in_feature_space(job: Job, model: Result) -> Solution:
-    """W for new rows, given the root's `model`. Precomputed rows are k(new, fitted samples). Communicates."""
-    comm, problem, options = job.comm, job.problem, job.options
-    H, parts, figures = comm.broadcast(comm.on_root(lambda: (model.H, model.parts, model.figures)))
-    m, n = problem.shape
-    if n != (wanted := parts.get("samples", H).shape[1]):
-        raise InputError(f"the input has {n} columns, but the result was fitted to {wanted}.")
-    bounds = even_bounds(m, comm.size)
-    rows = np.arange(*bounds[comm.rank : comm.rank + 2])
-    new = move_rows(comm, problem.take_local(), held_rows(job), lambda r: np.arange(*bounds[r : r + 2]))
-    cross, diagonal = _against_components(options, new.astype(np.float64) * problem.unit, H, parts, figures)
-    with comm.agreeing():
-        if not np.isfinite(cross).all():
-            raise InputError("the kernel overflows on these rows.")
-    W = best_rows(parts["gram"], cross.copy())
-    squares, explained, *norms = comm.allreduce(
-        np.array([diagonal.sum(), *_explained(W, parts["gram"], cross), *column_squares(W)])
-    )
-    if "samples" in parts:
-        problem.notes.append(f"compared the {m:,} x {n:,} input with the {H.shape[1]:,} fitted samples")
-    else:
-        problem.notes.append("the error is unknown, since it needs the new rows' own kernel values")
-    # H has a column for each fitted sample, so those are the result's columns.
-    problem.local, problem.unit, job.units = np.empty((0, H.shape[1]), problem.dtype), 1.0, (1.0, 1.0)
-    problem.about = replace(problem.about, column_names=model.column_names if comm.is_root else None)
-    job.settings = job.settings._replace(penalties=Penalties(fixed=options.k))
-    columns, history = np.arange(H.shape[1] if comm.is_root else 0), np.empty(0, HISTORY)
-    W, H_t = W.astype(problem.dtype), H.T[columns].astype(problem.dtype)
-    return Solution(
-        W, H_t, rows, columns, np.sqrt(norms), squares, squares - explained, True, history, figures, parts
-    )
+    def finish(self, job: Job, iterate: Iterate, run: Run) -> Solution:
+        solution = Model.finish(self, job, iterate, run)
+        iterate.h.measure()
+        order, units = job.order_of(solution.weights), np.resize(job.units[1], job.options.k)
+        gram = (iterate.h.view.moments.gram * np.outer(units, units))[np.ix_(order, order)]
+        units_of_both = job.units[0], job.units[1] / job.problem.unit
+        return replace(
+            solution, figures=self._figures, parts=self._parts | {"gram": gram}, units=units_of_both
+        )
+
+    def new_rows(self, job: Job, fitted: Any) -> NewRows:
+        """Precomputed rows are k(new, fitted samples)."""
+        comm, problem, (m, n) = job.comm, job.problem, job.problem.shape
+        H, parts, figures = comm.broadcast(comm.on_root(lambda: (fitted.H, fitted.parts, fitted.figures)))
+        if n != (wanted := parts.get("samples", H).shape[1]):
+            raise InputError(f"the input has {n} columns, but the result was fitted to {wanted}.")
+        bounds = even_bounds(m, comm.size)
+        new = rows_to_ranges(comm, problem.take_local(), held_rows(job), bounds).astype(np.float64)
+        cross, diagonal = _against_components(self.options, new * problem.unit, H, parts, figures)
+        with comm.agreeing():
+            if not np.isfinite(cross).all():
+                raise InputError("the kernel overflows on these rows.")
+        note = "the error is unknown, since it needs the new rows' own kernel values"
+        if "samples" in parts:
+            note = f"compared the {m:,} x {n:,} input with the {H.shape[1]:,} fitted samples"
+        # H has a column for each fitted sample, so those are the result's columns.
+        problem = replace(
+            problem,
+            local=np.empty((0, H.shape[1]), problem.dtype),
+            unit=1.0,
+            about=replace(problem.about, column_names=fitted.column_names if comm.is_root else None),
+            notes=[*problem.notes, note],
+        )
+        loss = _InFeatureSpace(RowBlocks(comm, local_matrix(cross), bounds), diagonal)
+        partner = Partner(H.T, Moments(parts["gram"], np.zeros(len(H))), True, cross)
+        return NewRows(replace(job, problem=problem, units=(1.0, 1.0)), loss, partner)
 
 
 def _against_components(
@@ -137,7 +170,10 @@ def _against_components(
         mixes[:, :-1] *= cut_scales(parts["degrees"], floor)
     if "samples" in parts:
         width = figures["kernel_width"]
-        kernel, new = Kernel(options, parts["samples"].astype(np.float64) / width), new / width
+        kernel, new = (
+            kernel_function.Kernel(options, parts["samples"].astype(np.float64) / width),
+            new / width,
+        )
         products, diagonal = np.empty((new.shape[0], len(H) + 1)), kernel.diagonal(new)
         for rows, block in kernel.blocks(new):
             products[rows] = block @ mixes
@@ -145,10 +181,6 @@ def _against_components(
         products, diagonal = as_dense(new @ mixes), np.full(new.shape[0], nan)
     scales = cut_scales(products[:, -1], floor) if "degrees" in parts else np.ones(len(products))
     return aligned_copy(products[:, :-1] * scales[:, None]), diagonal * scales * scales
-
-
-def _explained(W: Array, gram: Array, cross: Array) -> Array:
-    return np.array([np.sum(W * (2 * cross - W @ gram))])
 
 
 def _is_scaled(options: Options) -> bool:
@@ -162,8 +194,8 @@ def _floor_share(options: Options) -> float:
     return 1 / 3 if options.scaling == "auto" else 0.0
 
 
-def _use_kernel_matrix(job: Job) -> tuple[float, DenseOrSparse]:
-    """Each rank builds its own rows. Returns the width and the samples, in the data's units. Communicates."""
+def _kernel_matrix(job: Job) -> tuple[Problem, float, DenseOrSparse]:
+    """Each rank builds its own rows. Also returns the width and the samples, in the data's units. Communicates."""
     comm, problem, options = job.comm, job.problem, job.options
     m, unit, dtype = problem.shape[0], problem.unit, problem.dtype
     # Dealing the rows out to the grid's blocks takes a second copy.
@@ -174,9 +206,9 @@ def _use_kernel_matrix(job: Job) -> tuple[float, DenseOrSparse]:
     )
     with phase("kernel", whole=True):
         samples = all_samples(job)
-        width = comm.broadcast(comm.on_root(lambda: choose_width(options, samples, unit)))
+        width = comm.broadcast(comm.on_root(lambda: kernel_function.choose_width(options, samples, unit)))
         points = samples / width
-        kernel, bounds = Kernel(options, points), even_bounds(m, comm.size)
+        kernel, bounds = kernel_function.Kernel(options, points), even_bounds(m, comm.size)
         largest = float(kernel.diagonal(points).max())
         if not largest < float(np.finfo(dtype).max) / m:
             raise InputError("the kernel overflows. Use a smaller --gamma or --degree.")
@@ -184,6 +216,5 @@ def _use_kernel_matrix(job: Job) -> tuple[float, DenseOrSparse]:
         local = np.empty((own.shape[0], m), dtype)
         for rows, block in kernel.blocks(own):
             np.divide(block, kernel_unit, out=local[rows])
-    replace_problem(job, local, bounds, f"{options.kernel} kernel matrix")
-    problem.unit = kernel_unit
-    return width * unit, (samples * unit).astype(dtype)
+    problem = made_from_samples(job, local, bounds, f"{options.kernel} kernel matrix")
+    return replace(problem, unit=kernel_unit), width * unit, (samples * unit).astype(dtype)

@@ -9,8 +9,9 @@ from scipy.sparse.csgraph import connected_components
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, row_squares, transposed
 from mpinmf.data.job import Job
+from mpinmf.data.problem import Problem
 from mpinmf.errors import InputError
-from mpinmf.models.similarity import all_samples, replace_problem
+from mpinmf.models.similarity import all_samples, made_from_samples
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
 from mpinmf.runtime.timing import phase
@@ -45,10 +46,10 @@ class Samples:
         return points if self._origin is None else as_dense(points) - self._origin
 
 
-def use_neighbor_graph(job: Job) -> Array:
-    """Make the job's problem the graph: 1 between mutual neighbours, 1/2 between others. Communicates.
+def neighbor_graph(job: Job) -> tuple[Problem, Array]:
+    """The samples' graph: 1 between mutual neighbours, 1/2 between others. Communicates.
 
-    Returns a number for each sample, which only its copies share.
+    Also returns a number for each sample, which only its copies share.
     """
     comm, asked, m, k = job.comm, job.options.neighbors, job.problem.shape[0], job.options.k
     if job.options.symmetrize:
@@ -72,8 +73,7 @@ def use_neighbor_graph(job: Job) -> Array:
             links = links + _between_groups(comm, centres, pieces, _count_among(found, m, k))
         bounds = even_bounds(m, comm.size)
         local = csr_array(links + links.T)[bounds[comm.rank] : bounds[comm.rank + 1]].sorted_indices()
-    replace_problem(job, local, bounds, f"{count}-neighbour graph")
-    return kinds
+    return made_from_samples(job, local, bounds, f"{count}-neighbour graph"), kinds
 
 
 def averaging(groups: Array) -> Sparse:

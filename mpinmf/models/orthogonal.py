@@ -1,58 +1,86 @@
-"""Orthogonal NMF (Ding, Li, Peng and Park, 2006): W^T W = I, or H H^T = I.
-
-Non-negative columns are orthogonal only if no row has two non-zeros. So the constraint is kept exactly,
-by giving each row to the component that fits it best (Pompili, Gillis, Absil and Glineur, 2014).
-"""
+"""Orthogonal NMF (Ding, Li, Peng and Park, 2006): W^T W = I, or H H^T = I."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from mpinmf.data.job import Job
-from mpinmf.linalg.matrix import Matrix
-from mpinmf.methods.global_method import spread
-from mpinmf.models.base import Model, exact_w, orthogonality_error, reseed, standard_form
-from mpinmf.models.clusters import singular_clusters
-from mpinmf.models.rules import Single
-from mpinmf.runtime.timing import phase
-from mpinmf.solvers.loop import Fit
+from mpinmf.arrays import Array, over
+from mpinmf.data.distribution import Distributed
+from mpinmf.data.job import Form, Job
+from mpinmf.errors import InputError
+from mpinmf.kernels.moments import gram
+from mpinmf.models.clusters import cluster_start, matched, singular_clusters
+from mpinmf.models.model import Model, Need, Start
+from mpinmf.objectives import constraints
+from mpinmf.solvers.iterate import Iterate
+from mpinmf.solvers.loop import Run
+from mpinmf.solvers.side import Side, dense_side
 from mpinmf.solvers.solve import Solution
 
 
 class Orthogonal(Model):
-    """The matrix's left factor is the orthogonal one. Both updates are exact."""
+    """The constraint is kept exactly. The other factor's Gram matrix is diagonal, so nothing is extrapolated."""
 
-    def __init__(self, job: Job, matrix: Matrix) -> None:
-        super().__init__(job, float(matrix.sum_and_squares[1]))
-        self.extrapolates, k = False, job.options.k
-        self.bound = self.new_side(matrix, singular_clusters(job, matrix, k), Single)
-        self.free = self.new_side(matrix.T, np.zeros((len(matrix.T.rows), k)))
-        self.sides = (self.bound, self.free)
+    draws_start = solves_w_last = True
 
-    def step(self, momentum: float) -> Fit:
-        self.free.factor[:, self.bound.dead()] = 0
-        self.free.update(self.bound, 0)
-        self.free.measure()
-        self.bound.factor[:, self.free.dead()] = 0
-        self.bound.update(self.free, 0)
-        return self.fit(self.bound.measure(True), self.bound.moments.gram, self.free.moments.gram)
+    @property
+    def form(self) -> Form:
+        return Form(unit_norm=self.options.orthogonal)
 
-    def revive(self) -> bool:
-        return reseed(self.bound, alone=True)
+    def lacks(self) -> dict[Need, str]:
+        return {Need.LOCAL_COMPONENTS: "a separator could not be shared by the leaves that meet in it"}
 
+    def w_constraint(self) -> constraints.NonNegative:
+        return constraints.Orthogonal() if self.options.orthogonal == "W" else constraints.NonNegative()
 
-def solve(job: Job) -> Solution:
-    """Communicates."""
-    matrix, on_w = spread(job), job.options.orthogonal == "W"
-    with phase("start"):
-        model = Orthogonal(job, matrix if on_w else matrix.T)
-    run = model.run()
-    with phase("finish"):
-        bound, free = model.bound.factor, model.free.factor
-        W, H_t = (bound, free) if on_w else (exact_w(matrix, bound), bound)
+    def iterate(self, job: Job, data: Distributed, start: Start) -> Iterate:
+        on_w = self.options.orthogonal == "W"
         if on_w:
-            job.units = job.units[::-1]
-        figures = {
-            f"orthogonality_error_{job.options.orthogonal.lower()}": orthogonality_error(matrix, bound)
+            W, H_t = start.factors or cluster_start(job, data.matrix, start.known)
+        else:
+            require_orthogonal(job, start.known)
+            W, H_t = start.factors or (
+                np.zeros((len(data.matrix.rows), job.options.k)),
+                column_clusters(job, data, job.options.k, start.known),
+            )
+        w = dense_side(data.losses[0], W, job.settings, False, self.w_constraint(), may_extrapolate=False)
+        on_h = None if on_w else constraints.Orthogonal()
+        h = dense_side(data.losses[1], H_t, job.settings, True, on_h, may_extrapolate=False)
+        bound, free = (w, h) if on_w else (h, w)
+        if start.factors is not None:
+            bound.update(free.view)
+        if not free.loss.is_quadratic:
+            free.minimise(bound.view)
+        return Iterate(w, h, first=free, seeded=bound)
+
+    def finish(self, job: Job, iterate: Iterate, run: Run) -> Solution:
+        solution = super().finish(job, iterate, run)
+        errors = {
+            f"orthogonality_error_{name}": _largest_cosine(side)
+            for name, side in zip("wh", iterate.sides, strict=True)
+            if side.constraint.is_exclusive
         }
-        return replace(standard_form(matrix, W, H_t, run, unit_w=on_w)[0], figures=figures)
+        return replace(solution, figures=solution.figures | errors)
+
+
+def column_clusters(job: Job, data: Distributed, count: int, known: Array | None) -> Array:
+    """An orthogonal H^T that begins with the `known` columns. Communicates."""
+    H_t = singular_clusters(job, data.matrix.T, count)
+    if known is not None:
+        H_t = matched(data.matrix, H_t, known) * ~known.any(axis=1, keepdims=True)
+        H_t[:, : known.shape[1]] = known
+    return H_t
+
+
+def require_orthogonal(job: Job, known: Array | None) -> None:
+    """Communicates."""
+    if known is not None and job.comm.any(bool((np.count_nonzero(known, axis=1) > 1).any())):
+        raise InputError(
+            "this model's rows of H are orthogonal, so no two rows of --fixed-h may be positive in one column."
+        )
+
+
+def _largest_cosine(side: Side) -> float:
+    products = side.loss.matrix.allreduce(gram(side.factor.values))
+    norms = np.sqrt(products.diagonal())
+    return float(np.triu(over(products, np.outer(norms, norms)), 1).max())

@@ -1,138 +1,90 @@
 """Symmetric NMF (Kuang, Yun and Park, 2015): a similarity matrix is approximated by W W^T."""
 
-from math import inf, sqrt
+from dataclasses import replace
 
 import numpy as np
 
-from mpinmf.data.job import Job
-from mpinmf.errors import InputError
-from mpinmf.kernels.elementwise import copy
-from mpinmf.linalg.matrix import Matrix
-from mpinmf.linalg.ranking import descending
-from mpinmf.models.base import Model, moments, norms_of, over, scaled, solution_of, worst_rows
-from mpinmf.models.clusters import graph_clusters, mean_degrees
-from mpinmf.models.neighbors import averaging, use_neighbor_graph
-from mpinmf.models.similarity import check_similarity, least_entry, scale_for_cuts, spread_square
-from mpinmf.runtime.timing import phase
-from mpinmf.solvers.loop import Fit
-from mpinmf.solvers.solve import Solution
-from mpinmf.solvers.state import State, slots
+from mpinmf.arrays import Sparse, over
+from mpinmf.data.distribution import Distributed
+from mpinmf.data.job import Form, Job
+from mpinmf.data.problem import Problem
+from mpinmf.errors import InputError, flag
+from mpinmf.linalg.columns import norms_of, scaled
+from mpinmf.models.clusters import graph_clusters, matched, mean_degrees
+from mpinmf.models.combinations import require
+from mpinmf.models.model import Model, Need, Start
+from mpinmf.models.neighbors import averaging, neighbor_graph
+from mpinmf.models.similarity import checked_similarity, least_entry, scaled_for_cuts
+from mpinmf.solvers.iterate import Iterate
+from mpinmf.solvers.loop import Run
+from mpinmf.solvers.mirrored import Mirror, MirroredIterate
+from mpinmf.solvers.side import dense_side
+from mpinmf.solvers.solve import Solution, amended
+from mpinmf.solvers.start import lift_zeros
 
-_MOST_COUPLING = 2.0**20
+# Under a divergence every link needs a component that both of its ends have.
+_BACKGROUND = 0.2
+_OF_THE_GRAPH = "the neighbour graph is factorized, and not the samples"
 
 
 class Symmetric(Model):
-    """Each step lowers ||A - X W^T||^2 + coupling * sum of |w|^2 |x - w|^2 over X, which becomes W.
+    signed_data = is_symmetric = draws_start = True
+    form = Form(unit_norm=None)
+    _kinds = np.empty(0, int)
+    """For a neighbour graph, a number for each sample, which only its copies share."""
 
-    That is a half-step of the penalised two-factor form. Weighing each component's penalty by its squared
-    norm leaves no units, and makes the step Newton's along the component's own scale. The product that
-    the next step needs also gives the error of W W^T itself, and the coupling doubles if that has risen.
-    """
+    def lacks(self) -> dict[Need, str]:
+        lacks = {
+            Need.NEW_ROWS: "a new row is a new column too. Fit all the rows together, or use --model kernel"
+        }
+        return lacks if self.options.neighbors is None else lacks | {Need.ENTRIES: _OF_THE_GRAPH}
 
-    def __init__(self, job: Job, matrix: Matrix, is_scaled: bool) -> None:
-        super().__init__(job, float(matrix.sum_and_squares[1]))
-        start = graph_clusters(job, matrix, job.options.k, is_scaled, power=2)
-        # Degrees within each cluster are nearer to its leading eigenvector than ones are.
-        start = start * matrix.times(start)
-        self.w = self.new_side(
-            matrix, scaled(start, over(np.sqrt(mean_degrees(matrix, start)), norms_of(matrix, start)))
-        )
-        self.sides = (self.w,)
-        self.coupling = 1.0
-        self._before = self.w.factor.copy()
-        self._error = self._error_before = inf
-        self._is_current = False
+    def prepare(self, job: Job) -> Problem:
+        options, (m, n) = self.options, job.problem.shape
+        if from_samples := options.neighbors is not None or m != n:
+            for name in options.given("missing", "weights"):
+                require(replace(options, neighbors="auto"), flag(name), Need.ENTRIES)
+            problem, self._kinds = neighbor_graph(job)
+        else:
+            advice = f" If its rows are samples, use {flag('neighbors', 'auto')}."
+            problem = checked_similarity(job, advice)
+            if least_entry(replace(job, problem=problem)) < 0:
+                raise InputError(
+                    f"the similarity matrix has negative entries: choose --negatives abs, clip or shift-nonzeros.{advice}"
+                )
+        self._is_scaled = options.scaling == "ncut" or (options.scaling == "auto" and from_samples)
+        return scaled_for_cuts(replace(job, problem=problem))[0] if self._is_scaled else problem
 
-    def state(self) -> State:
-        return super().state() | slots(self, coupling="coupling")
+    def iterate(self, job: Job, data: Distributed, start: Start) -> Iterate:
+        matrix, loss, known = data.matrix, data.losses[0], start.known
+        if start.factors is not None:
+            W = np.sqrt(start.factors[0]) * np.sqrt(start.factors[1])
+        else:
+            W = graph_clusters(job, matrix, job.options.k, self._is_scaled, power=2)
+            # Degrees within each cluster are nearer to its leading eigenvector than ones are.
+            W = W * matrix.times(W).clip(0)
+            W = scaled(W, over(np.sqrt(mean_degrees(matrix, W).clip(0)), norms_of(matrix, W)))
+            if known is not None:
+                W = matched(matrix, W, known)
+            if not loss.is_quadratic:
+                lift_zeros(matrix, W, _BACKGROUND, job.options.seed, "lift")
+        if known is not None:
+            W[:, : known.shape[1]] = known
+        return MirroredIterate(dense_side(loss, W, job.settings, True, Mirror()))
 
-    def step(self, momentum: float) -> Fit:
-        w = self.w
-        if not self._is_current:
-            self._evaluate()
-        self._error_before = self._error
-        copy(w.factor, self._before)
-        while True:
-            pull = self.coupling * w.moments.gram.diagonal()
-            w.cross += w.factor * pull.astype(w.factor.dtype)
-            w.improve(moments(w.moments.gram + np.diag(pull)), momentum)
-            fit = self._evaluate()
-            if momentum or not self._tighten():
-                return fit
-            copy(self._before, w.factor)
-            self._evaluate()
+    def finish(self, job: Job, iterate: Iterate, run: Run) -> Solution:
+        if self._has_copies():
+            side = iterate.w
+            free, kinds = side.factor.values[:, side.held :], self._kinds
+            free[:] = job.comm.allreduce(averaging(kinds)[:, side.rows] @ free)[kinds[side.rows]]
+            side.measure()
+            run = amended(iterate, run)
+        return super().finish(job, iterate, run)
 
-    def retreat(self) -> None:
-        super().retreat()
-        self._evaluate()
-        self._tighten()
+    def alike_for_copies(self, W: Sparse) -> Sparse:
+        """All rows of a sparse W, averaged over each sample's copies."""
+        return (averaging(self._kinds) @ W)[self._kinds].astype(W.dtype) if self._has_copies() else W
 
-    def restore(self) -> None:
-        super().restore()
-        self._is_current = False
-
-    def revive(self) -> bool:
-        w = self.w
-        self._evaluate()
-        worst = worst_rows(w, w.residuals(w.moments.gram, w.cross))
-        if worst is None:
-            return False
-        # A row's unexplained entries, joined to the row itself, at the scale that gains most.
-        seeds = np.zeros_like(w.factor)
-        seeds[worst] = 1
-        rest = np.maximum(w.matrix.times(seeds) - w.factor @ w.matrix.inner_products(w.factor, seeds), 0)
-        seeds = np.maximum(seeds, scaled(rest, over(1, norms_of(w.matrix, rest)))).astype(w.factor.dtype)
-        seeds = scaled(seeds, over(1, norms_of(w.matrix, seeds)))
-        gains = mean_degrees(w.matrix, seeds) - (w.matrix.inner_products(w.factor, seeds) ** 2).sum(axis=0)
-        gains[gains <= sqrt(self.noise * self.squared_norm)] = 0
-        if not gains.any():
-            return False
-        # Seeds may overlap, and together they must not overshoot.
-        crowding = (w.matrix.inner_products(seeds, seeds) ** 2).sum(axis=0)
-        w.factor += scaled(seeds, np.sqrt(over(gains, crowding)))
-        self._is_current = False
-        return True
-
-    def _evaluate(self) -> Fit:
-        w = self.w
-        w.matrix.matmul(w.factor, w.cross)
-        fit = self.fit(w.measure(with_overlap=True), w.moments.gram, w.moments.gram)
-        self._error, self._is_current = fit.objective, True
-        return fit
-
-    def _tighten(self) -> bool:
-        """Double the coupling if a step with no momentum has raised the error."""
-        if rose := self._error > self._error_before + 10 * self.noise and self.coupling < _MOST_COUPLING:
-            self.coupling *= 2
-        return rose
-
-
-def solve(job: Job) -> Solution:
-    """Communicates."""
-    options, (m, n) = job.options, job.problem.shape
-    from_samples = options.neighbors is not None or m != n
-    if from_samples:
-        kinds = use_neighbor_graph(job)
-    else:
-        check_similarity(job, " If its rows are samples, use --neighbors auto.")
-        if least_entry(job) < 0:
-            raise InputError(
-                "the similarity matrix has negative entries: choose --negatives abs, clip or "
-                "shift-nonzeros. If its rows are samples, use --neighbors auto."
-            )
-    if is_scaled := options.scaling == "ncut" or (options.scaling == "auto" and from_samples):
-        scale_for_cuts(job)
-    matrix = spread_square(job)
-    with phase("start"):
-        model = Symmetric(job, matrix, is_scaled)
-    run = model.run()
-    with phase("finish"):
-        if from_samples and kinds.max() + 1 < m:
-            # The graph tells copies apart, which nothing in the data does.
-            own = averaging(kinds)[:, matrix.rows] @ model.w.factor
-            model.w.factor[:] = matrix.allreduce(own)[kinds[matrix.rows]]
-        weights = norms_of(matrix, model.w.factor) ** 2
-        order = descending(weights)
-        W = scaled(model.w.factor, weights > 0, order)
-        job.units = (sqrt(job.problem.unit),) * 2
-        return solution_of(matrix, W, W, weights[order], run, model.squared_norm, matrix.squared_error(W, W))
+    def _has_copies(self) -> bool:
+        """The graph tells them apart, which nothing in the data does."""
+        return self._kinds.max(initial=-1) + 1 < len(self._kinds)

@@ -1,78 +1,24 @@
 """The one iteration loop: extrapolation with restarts, revival, the best iterate and when to stop."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from math import inf, isfinite, sqrt
-from typing import NamedTuple
 
 import numpy as np
 
 from mpinmf.arrays import Array
-from mpinmf.solvers.monitor import Monitor
+from mpinmf.runtime.slots import State, nested, slots
+from mpinmf.solvers.iterate import Iterate
+from mpinmf.solvers.monitor import Fit, Monitor
 from mpinmf.solvers.relocation import Relocation
 from mpinmf.solvers.settings import Settings
-from mpinmf.solvers.state import State, nested, slots
 
 HISTORY = np.dtype(
     [("iteration", np.int64), ("seconds", float), ("relative_error", float), ("objective", float)]
 )
 
 _WINDOW = 5
-
-
-class Fit(NamedTuple):
-    """Twice the objective, and the squared error, both as shares of ||A||^2."""
-
-    objective: float
-    squared_error: float
-
-
-class Iterate(ABC):
-    """A pair of factors that the loop can drive. Every figure is the same on all ranks."""
-
-    extrapolates: bool
-    noise: float
-    """How much of a `Fit` may be rounding."""
-
-    @abstractmethod
-    def step(self, momentum: float) -> Fit:
-        """Update both factors, carrying each on by `momentum` times its change and clipping at zero."""
-
-    @abstractmethod
-    def retreat(self) -> None:
-        """Take back what momentum added in the last step."""
-
-    @abstractmethod
-    def keep(self) -> None:
-        """Remember the factors that the last step's `Fit` describes."""
-
-    @abstractmethod
-    def restore(self) -> None:
-        """Go back to the factors that were last kept."""
-
-    @abstractmethod
-    def count_dead(self) -> int:
-        """How many components contribute nothing."""
-
-    @abstractmethod
-    def move(self, least_gain: float | None) -> bool:
-        """Apply `move_components`, with a gain in the units of a `Fit`; returns whether anything moved."""
-
-    @abstractmethod
-    def on_any_rank(self, flag: bool) -> bool:
-        """Whether `flag` is set anywhere."""
-
-    @abstractmethod
-    def state(self) -> State:
-        """All that the next step depends on, but for what `resumed` can work out. Kept factors are "best"."""
-
-    @abstractmethod
-    def resumed(self) -> None:
-        """Work out the rest, once the slots of `state` have been filled."""
-
-    def gives_up(self) -> bool:
-        """Whether another kind of solver should go on from here."""
-        return False
+# A gain must be this many times the rounding, for its absence to mean that a run has converged.
+_LEGIBLE = 30
 
 
 @dataclass(frozen=True)
@@ -137,7 +83,7 @@ class _Course:
 
     @property
     def is_over(self) -> bool:
-        return self.converged or len(self.entries) == self._max_iter
+        return self.converged or len(self.entries) >= self._max_iter
 
     def state(self) -> State:
         state = nested(
@@ -159,8 +105,8 @@ class _Course:
         over = self.is_over
         return {name: slot for name, slot in state.items() if not over or slot.rows is None or "best" in name}
 
-    def step(self, monitor: Monitor) -> float:
-        """One iteration; returns the relative error."""
+    def step(self, monitor: Monitor) -> Fit:
+        """One iteration; returns the fit that the history shows."""
         factors, momentum, lowest, entries = self._factors, self._momentum, self._lowest, self.entries
         iteration = len(entries) + 1
         # At an all but exact fit, a step that momentum spoilt could not be told from a good one.
@@ -187,7 +133,7 @@ class _Course:
         entries.append((iteration, monitor.seconds, error, shown.objective))
 
         self._least_gain = least_gain = _least_gain(floor, self._tol)
-        self.converged = (
+        self.converged = bool(
             self._tol > 0 and len(lowest) > _WINDOW and lowest[-1 - _WINDOW] - floor <= least_gain
         )
         if self.converged and not factors.extrapolates:
@@ -195,16 +141,25 @@ class _Course:
             self.converged = bool(
                 np.ptp([entry[-1] for entry in entries[-1 - _WINDOW :]]) <= least_gain + 2 * factors.noise
             )
-        return error
+        return shown
+
+    def reopen(self) -> None:
+        """Go on from the best factors, and trust no objective that was found before."""
+        self._factors.restore()
+        self.best = self._factors.evaluate()
+        self._lowest, self._last, self._interrupted_at, self._fresh = [self.best.objective], inf, inf, True
 
     def prepare_next(self) -> None:
         """Move components, or take a move back. Either one opens a new window."""
         factors, floor, converged = self._factors, self._lowest[-1], self.converged
-        if converged and floor >= self._interrupted_at:
+        if converged and self._least_gain < _LEGIBLE * factors.noise and factors.sharpen():
+            self.reopen()
+            fresh, floor = True, self.best.objective
+        elif converged and floor >= self._interrupted_at:
             # The run has only stalled because the last move did not pay.
             factors.restore()
             fresh, self._interrupted_at = True, inf
-        elif fresh := floor > 10 * factors.noise and self._relocation.consider(
+        elif fresh := bool(floor > 10 * factors.noise) and self._relocation.consider(
             len(self.entries), factors.count_dead(), floor, max(self._least_gain, factors.noise), converged
         ):
             self._interrupted_at = inf if converged else floor
@@ -213,18 +168,21 @@ class _Course:
             self.converged, self._lowest = False, [floor]
 
 
-def iterate(factors: Iterate, settings: Settings, monitor: Monitor, stage: str | None) -> Run:
+def run_loop(factors: Iterate, settings: Settings, monitor: Monitor, stage: str | None) -> Run:
     """Improve `factors`, leaving the best pair kept. Communicates. Only a named `stage` is reported."""
     course, checkpointer, max_iter = _Course(factors, settings), monitor.checkpointer, settings.max_iter
     if checkpointer.resumes:
-        checkpointer.resume(course.state())
-        factors.resumed()
+        if checkpointer.resume(course.state()):
+            factors.resumed()
+        else:
+            course.reopen()
+        course.converged &= not checkpointer.has_lower_tol
         if course.is_over or factors.gives_up():
             return Run(course.best, course.converged, course.history)
     for iteration in range(len(course.entries) + 1, max_iter + 1):
-        error = course.step(monitor)
+        fit = course.step(monitor)
         if stage:
-            monitor.report(stage, iteration, max_iter, monitor.error_scale * error)
+            monitor.report(stage, iteration, max_iter, monitor.error_of(fit))
         if iteration == max_iter:
             break
         called = monitor.active and factors.on_any_rank(monitor.halted or checkpointer.due)

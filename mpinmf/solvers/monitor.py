@@ -1,12 +1,20 @@
 """The clock and the user's callback: the two things that can end a run from outside."""
 
 from collections.abc import Callable
+from math import sqrt
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from mpinmf.solvers.state import Checkpointer
+from mpinmf.solvers.checkpointer import Checkpointer
+
+
+class Fit(NamedTuple):
+    """The objective as a share of a trivial model's loss, and the squared error as a share of ||A||^2."""
+
+    objective: float
+    squared_error: float
 
 
 class Progress(NamedTuple):
@@ -37,8 +45,8 @@ class Monitor:
         self.checkpointer = Checkpointer()
         self.earlier = 0.0
         """The seconds of the runs that this one resumes, which do not count towards its time limit."""
-        self.error_scale = 1.0
-        """What turns the loop's relative error into the whole matrix's, if a part is fitted exactly."""
+        self.error_of: Callable[[Fit], float] = lambda fit: sqrt(max(0.0, fit.squared_error))
+        """The whole matrix's relative error, where the loop has been given another problem."""
 
     @property
     def seconds(self) -> float:

@@ -12,16 +12,16 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Pair, Sparse, as_dense, column_squares, scale_columns
-from mpinmf.linalg.ranking import descending
-from mpinmf.solvers.penalties import Moments, Penalties
+from mpinmf.linalg.ranking import descending, largest_rows
+from mpinmf.objectives.penalties import Moments, Penalties
 
 _COMPONENTS_PER_TRIAL = 4
 # Trials that overlap by more than this cosine are after the same part of the residual.
 _MOST_OVERLAP = 0.1
 # Gain over loss. The first margin keeps equals from changing places. Both figures are rough, so when no
-# move is sure to pay, a few of the likeliest are made as a bet, which the loop can take back.
-_SURE, _WORTH_A_BET = 1.02, 0.5
-_COMPONENTS_PER_BET = 128
+# move is sure to pay, a few of the likeliest are tried, which the loop can take back.
+_SURE, _WORTH_A_TRY = 1.02, 0.5
+_COMPONENTS_PER_TRY = 128
 
 
 class Operator(Protocol):
@@ -55,11 +55,11 @@ def move_components(
     dead components move.
     """
     k = factors[0].shape[1]
-    losses, heirs = _losses(*moments)
+    losses, covers = _losses(*moments)
     dead = losses == 0
     losses = np.maximum(0, losses - 2 * penalties.by_component(*moments))
     movable = np.flatnonzero((dead | (least_gain is not None)) & (np.arange(k) >= penalties.fixed))
-    seeds = worst_fitted_rows(A, residuals, min(k, 2 * int(dead.sum()) + 4 + k // _COMPONENTS_PER_TRIAL))
+    seeds = largest_rows(A, residuals, min(k, 2 * int(dead.sum()) + 4 + k // _COMPONENTS_PER_TRIAL))
     if not len(seeds):
         return None
     penalties = replace(penalties, fixed=0)
@@ -71,30 +71,22 @@ def move_components(
     cosines = (_closeness(A, *side) for side in zip(factors, trials, moments, (u, v), strict=True))
     gains /= 1 - np.minimum(np.maximum(*cosines), 0.8)
     chosen = _apart(overlaps, gains)
-    victims = _independent(movable[descending(-losses[movable])], heirs, len(chosen))
-    gains, losses = gains[chosen[: len(victims)]], losses[victims]
+    replaced = _independent(movable[descending(-losses[movable])], covers, len(chosen))
+    gains, losses = gains[chosen[: len(replaced)]], losses[replaced]
     count = int((gains > _SURE * losses).sum())
     if count and (gains - losses)[:count].sum() <= (least_gain or 0):
         return None
     if not count:
-        count = min(int((gains > _WORTH_A_BET * losses).sum()), 1 + k // _COMPONENTS_PER_BET)
+        count = min(int((gains > _WORTH_A_TRY * losses).sum()), 1 + k // _COMPONENTS_PER_TRY)
     if not count or gains[0] <= (least_gain or 0):
         return None
     stays = np.ones(k)
-    stays[victims[:count]] = 0
-    placed = csr_array((np.ones(count, factors[0].dtype), (chosen[:count], victims[:count])), (len(seeds), k))
+    stays[replaced[:count]] = 0
+    placed = csr_array(
+        (np.ones(count, factors[0].dtype), (chosen[:count], replaced[:count])), (len(seeds), k)
+    )
     W, H_t = (scale_columns(old, stays) + new @ placed for old, new in zip(factors, trials, strict=True))
     return W, H_t
-
-
-def worst_fitted_rows(A: Operator, residuals: Array, count: int) -> Array:
-    """The numbers of up to `count` rows, over all ranks, whose residuals are largest and positive."""
-    own = np.flatnonzero(residuals > 0)
-    if len(own) > count:
-        own = own[residuals[own] >= 0.999 * np.partition(residuals[own], -count)[-count]]
-    own = own[descending(residuals[own], A.rows[own])[:count]]
-    rows = A.concatenate(A.rows[own])
-    return rows[descending(A.concatenate(residuals[own]), rows)[:count]]
 
 
 def _losses(w: Moments, h: Moments) -> tuple[Array, Array]:
@@ -105,7 +97,7 @@ def _losses(w: Moments, h: Moments) -> tuple[Array, Array]:
     """
     k = len(w.sums)
     squares = w.gram.diagonal() * h.gram.diagonal()
-    closeness, heirs = np.zeros(k), np.arange(k)
+    closeness, covers = np.zeros(k), np.arange(k)
     for gram in (coo_array(w.gram), coo_array(h.gram)):
         i, j, diagonal = gram.row, gram.col, gram.diagonal()
         pairs = np.flatnonzero((i != j) & (squares[i] > 0) & (squares[j] > 0))
@@ -115,8 +107,8 @@ def _losses(w: Moments, h: Moments) -> tuple[Array, Array]:
         cosines = np.minimum(cosines.round(9), 1 - 1e-9)
         np.maximum.at(closeness, i, cosines)
         closest = cosines == closeness[i]
-        heirs[i[closest]] = j[closest]
-    return squares * (1 - closeness), heirs
+        covers[i[closest]] = j[closest]
+    return squares * (1 - closeness), covers
 
 
 def _grow_trials(A: Operator, factors: Pair, seeds: Array, penalties: Penalties) -> Pair:
@@ -179,14 +171,14 @@ def _apart(overlaps: Sparse, gains: Array) -> Array:
     return np.array(chosen, int)
 
 
-def _independent(candidates: Array, heirs: Array, count: int) -> Array:
+def _independent(candidates: Array, covers: Array, count: int) -> Array:
     """The first `count` candidates such that none is counted on to cover for another."""
     chosen: dict[int, int] = {}
     needed = set()
     for component in candidates.tolist():
         if len(chosen) == count:
             break
-        if component not in needed and heirs[component] not in chosen:
-            chosen[component] = heirs[component]
-            needed.add(heirs[component])
+        if component not in needed and covers[component] not in chosen:
+            chosen[component] = covers[component]
+            needed.add(covers[component])
     return np.array(list(chosen), int)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from math import inf
 
+from mpinmf.runtime.slots import State, slots
 from mpinmf.solvers.settings import Moves
-from mpinmf.solvers.state import State, slots
 
 # A dead component often comes back by itself within this many iterations, at no cost.
 _PATIENCE = 3
@@ -40,7 +40,7 @@ class Relocation:
         due = is_time or (settled and self._live is not Moves.NEVER)
         if due and self._move_live(iteration, objective, _HURDLE * least_gain, settled):
             return True
-        return self._revive(dead, at_once=settled or objective >= 1)
+        return self._revive(dead, at_once=settled or objective >= 1 - 1e-9)
 
     def _move_live(self, iteration: int, objective: float, least_gain: float, settled: bool) -> bool:
         """Early on, again soon while it pays, ever more rarely otherwise, and at the end."""

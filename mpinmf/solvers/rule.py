@@ -5,7 +5,17 @@ from importlib import import_module
 from typing import ClassVar
 
 from mpinmf.arrays import Array
-from mpinmf.solvers.state import State
+from mpinmf.kernels.row_tile import Steps
+from mpinmf.runtime.slots import State
+
+# What one entry of A costs in a product, in multiply-adds of a dense kernel.
+_SPARSE_ENTRY_COST = 4
+
+
+def product_cost(shape: tuple[int, int], stored: int, is_sparse: bool, k: int) -> float:
+    """See `Rule`."""
+    entries = stored * (_SPARSE_ENTRY_COST if is_sparse else 1)
+    return (entries + shape[1] * k / 2) / max(1, shape[0] * k)
 
 
 class Rule(ABC):
@@ -18,6 +28,8 @@ class Rule(ABC):
 
     extrapolates: ClassVar[bool] = False
     """Whether the loop extrapolates between this rule's updates, when accelerating."""
+    tol = 0.0
+    """The loop's tolerance."""
 
     def __init__(self, accelerate: bool, product_cost: float) -> None:
         self.accelerate = accelerate
@@ -32,10 +44,17 @@ class Rule(ABC):
         """Move each row x >= 0 of `factor`, in place, towards the minimum of x @ gram @ x / 2 - c @ x.
 
         `factor` and `cross`, whose rows are the c, are C-contiguous m x k arrays of one precision,
-        and m may be 0. `gram` is k x k in float64: non-negative and semidefinite to rounding, with
+        and m may be 0. `gram` is k x k in float64: semidefinite to rounding, with
         a positive diagonal. Neither `gram` nor `cross` is changed, and nothing is communicated.
         A row's result does not depend on which other rows are in `factor`.
         """
+
+    def row_steps(self, is_quadratic: bool, signed: bool) -> Steps | None:
+        """This rule's form for a `RowWiseLoss`'s kernel and a partner that may be `signed`, if it has one."""
+        return None
+
+    def observe(self, objective: float) -> None:  # noqa: B027
+        """Told after each iteration under a `RowWiseLoss`, and after any that ends above a trivial model's."""
 
 
 def rule_named(solver: str) -> type[Rule]:

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from mpinmf.solvers.penalties import Penalties
+from mpinmf.objectives.penalties import Penalties
 
 
 class Moves(Enum):
@@ -21,7 +21,7 @@ class Settings(NamedTuple):
     accelerate: bool
     max_iter: int
     tol: float
-    penalties: Penalties
+    penalties: Penalties = Penalties()
     moves: Moves = Moves.NEVER
     warm_up: bool = False
     """Whether the start is first improved without the penalties."""

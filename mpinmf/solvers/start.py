@@ -1,12 +1,9 @@
 """Starting factors that do not depend on how the rows are spread, and that scale with the data."""
 
-import hashlib
-
 import numpy as np
 
 from mpinmf.arrays import Array, column_squares
-from mpinmf.kernels.buffers import aligned_empty
-from mpinmf.kernels.elementwise import fill_uniform
+from mpinmf.linalg.columns import stream_key, uniform
 from mpinmf.linalg.matrix import Matrix
 from mpinmf.linalg.svd import leading_singular
 
@@ -16,17 +13,11 @@ _SVD_ROUNDS = 3
 _BACKGROUND = 0.01
 
 
-def stream_key(*labels: object) -> int:
-    """A key for `fill_uniform`, from a seed and the names of what is drawn."""
-    return int.from_bytes(hashlib.sha256(" ".join(map(str, labels)).encode()).digest()[:7], "little")
-
-
 def random_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
     """Uniform W and H^T, whose product has the data's mean. Communicates."""
-    term = matrix.sum_and_squares[0] / max(1, matrix.shape[0] * matrix.shape[1] * k)
-    W, H_t = (aligned_empty((len(rows), k), matrix.dtype) for rows in (matrix.rows, matrix.T.rows))
-    for name, factor, rows in (("W", W, matrix.rows), ("H", H_t, matrix.T.rows)):
-        fill_uniform(factor, rows, stream_key(key, name))
+    term = abs(matrix.sum_and_squares[0]) / max(1, matrix.shape[0] * matrix.shape[1] * k)
+    W, H_t = uniform(matrix, k, key, "W"), uniform(matrix.T, k, key, "H")
+    for factor in (W, H_t):
         factor[:] *= float(2 * np.sqrt(term))
     return W, H_t
 
@@ -54,6 +45,16 @@ def nndsvd_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
         factor[:, : len(found)] *= np.where(found, _BACKGROUND, 1).astype(matrix.dtype)
         factor[:, : len(found)] += np.maximum(part, 0, out=part)
     return W, H_t
+
+
+def lift_zeros(matrix: Matrix, factor: Array, share: float, *labels: object) -> None:
+    """Raise the zeros to at most that share of the mean entry. Communicates.
+
+    A multiplicative step could not move them, and no step could fit an entry whose row and column are zero.
+    """
+    total = matrix.allreduce(np.array([abs(factor).sum(dtype=float)]))[0]
+    mean = total / (matrix.shape[0] * factor.shape[1]) if total else 1.0
+    np.multiply(uniform(matrix, factor.shape[1], *labels), float(share * mean), out=factor, where=factor == 0)
 
 
 STARTS = {"random": random_start, "nndsvd": nndsvd_start}

@@ -14,7 +14,7 @@ import numpy as np
 
 import mpinmf
 from benchmarks.common import Inputs, header, median_seconds, row, seconds_per_iteration
-from mpinmf.models.offers import MODELS, SOLVERS
+from mpinmf.options import MODELS, SOLVERS
 
 _SIZES = (("powerlaw:2000x1000", "powerlaw:50000x10000"), ("lowrank:1000x200", "lowrank:20000x1000"))
 # These two work on all pairs of rows; `variants` times them.

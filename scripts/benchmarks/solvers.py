@@ -21,7 +21,7 @@ from benchmarks.common import (
     squared_error,
 )
 from mpinmf import factorize
-from mpinmf.models.offers import SOLVERS
+from mpinmf.options import SOLVERS
 
 
 def run(inputs: Inputs, cap: float) -> None:

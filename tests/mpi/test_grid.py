@@ -6,7 +6,7 @@ from references import assert_same_factors, dense, planted, scattered
 from scipy.sparse import csr_array, eye_array
 
 from mpinmf import Dataset, factorize, transform
-from mpinmf.models.offers import SOLVERS
+from mpinmf.options import SOLVERS
 
 pytestmark = pytest.mark.mpi
 DENSE, SPARSE = planted(53, 31, 5, noise=0.1)[0], scattered(47, 59, 0.2)

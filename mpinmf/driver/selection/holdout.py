@@ -26,11 +26,29 @@ class Holdout(NamedTuple):
         return float(np.sqrt(self.weights @ misses**2 / (self.weights @ (self.values / scale) ** 2)))
 
 
-def hide(matrix: Any, share: float, zeros_are_observed: bool, seed: int) -> tuple[DenseOrSparse, Holdout]:
+def hide(
+    matrix: Any, share: float, zeros_are_observed: bool, seed: int, is_symmetric: bool = False
+) -> tuple[DenseOrSparse, Holdout]:
     """A copy of a float matrix in which about that share of the entries is NaN, and what they were.
 
     A sparse matrix stays sparse: its zeros are sampled more thinly, and count for more.
     """
+    if is_symmetric:
+        # An entry's mirror image would give it away.
+        training, hidden = hide(matrix, share / 2, zeros_are_observed, seed)
+        if isinstance(training, np.ndarray):
+            return training + 0 * training.T, hidden
+        both = np.append(hidden.rows, hidden.columns), np.append(hidden.columns, hidden.rows)
+        entries = training.tocoo()
+        values, rows, columns = map(
+            np.concatenate,
+            zip(
+                (entries.data, *entries.coords),
+                (np.full(len(both[0]), np.nan, matrix.dtype), *both),
+                strict=True,
+            ),
+        )
+        return coo_array((values, (rows, columns)), matrix.shape).tocsr(), hidden
     rng = np.random.default_rng(seed)
     dense = isinstance(matrix, np.ndarray)
     training = matrix.copy(order="C") if dense else matrix.tocoo(copy=True)

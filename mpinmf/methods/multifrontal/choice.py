@@ -1,11 +1,15 @@
 """What `--method auto` and an unset `--height` decide. No choice depends on the rank count."""
 
+from scipy.sparse import issparse
+
 from mpinmf.arrays import Sparse
 from mpinmf.data.job import Job
+from mpinmf.errors import flag
 from mpinmf.methods.multifrontal import costs
 from mpinmf.methods.multifrontal.dense_lines import choose_dense_lines
 from mpinmf.methods.multifrontal.reach import reached_shares
-from mpinmf.options import MULTIFRONTAL_OPTIONS, Options, flag
+from mpinmf.models.combinations import MULTIFRONTAL_NEEDS, obstacle
+from mpinmf.options import MULTIFRONTAL_OPTIONS
 from mpinmf.parallel.comm import Communicator
 from mpinmf.runtime.timing import phase
 
@@ -33,20 +37,19 @@ def choose_method(job: Job) -> tuple[str, str]:
     options = job.options
     if options.method != "auto":
         return options.method, ""
-    if options.model != "nmf" or options.has_own_loss:
-        return "global", "only plain NMF has another method"
-    for name in MULTIFRONTAL_OPTIONS:
-        if getattr(options, name) != getattr(Options, name):
-            return "multifrontal", f"{flag(name)} was given"
+    if reason := obstacle(options, *MULTIFRONTAL_NEEDS):
+        return "global", f"the multifrontal method needs {reason}"
+    for name in options.given(*MULTIFRONTAL_OPTIONS):
+        return "multifrontal", f"{flag(name)} was given"
+    start = job.givens.start
     for applies, reason in (
         (not job.problem.is_sparse, "the matrix is dense"),
         (options.grid is not None, "--grid was given"),
-        (options.fixed_h is not None, "--fixed-h was given"),
         (
             options.solver != "hals",
             f"only hals can keep the factors sparse, and the solver is {options.solver}",
         ),
-        (job.comm.broadcast(job.has_dense_start), "the given start is dense"),
+        (job.comm.broadcast(start is not None and not all(map(issparse, start))), "the given start is dense"),
     ):
         if applies:
             return "global", reason

@@ -90,7 +90,7 @@ class SetAside:
             problem=replace(problem, local=A, stored=stored),
             options=replace(job.options, k=job.options.k - lines.size),
         )
-        job.monitor.error_scale = sqrt(self._share)
+        job.monitor.error_of = lambda fit: sqrt(self._share * max(0.0, fit.squared_error))
 
     def joined_to(self, rest: Solution) -> Solution:
         """The solution of the whole job, from that of the rest. Communicates."""

@@ -9,6 +9,7 @@ from mpinmf.arrays import Array, Pair, Sparse
 from mpinmf.data.job import Job
 from mpinmf.dissection.tree import Tree
 from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.linalg.columns import stream_key
 from mpinmf.linalg.matrix import Matrix
 from mpinmf.methods.multifrontal.allocate import energy_shares, equal_shares
 from mpinmf.methods.multifrontal.costs import LOOP_SECONDS, dense_iteration
@@ -22,7 +23,7 @@ from mpinmf.parallel.schedule import schedule
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.solve import Solution, solve
-from mpinmf.solvers.start import STARTS, stream_key
+from mpinmf.solvers.start import STARTS
 
 # The least work per iteration that repays a rank's part in the collectives of a shared leaf.
 LEAST_SHARE_SECONDS = 1e-3

@@ -12,16 +12,16 @@ from mpinmf.dissection.tree import Tree
 from mpinmf.errors import InputError
 from mpinmf.kernels.jit import thread_count
 from mpinmf.methods.multifrontal.choice import choose_height
-from mpinmf.methods.multifrontal.dense_lines import NO_DENSE_LINES, DenseLines, SetAside, choose_dense_lines
+from mpinmf.methods.multifrontal.dense_lines import DenseLines, SetAside, choose_dense_lines
 from mpinmf.methods.multifrontal.leaves import solve_leaves
 from mpinmf.methods.multifrontal.refine import refine
 from mpinmf.options import Options
 from mpinmf.parallel.comm import Communicator
 from mpinmf.runtime.timing import phase
+from mpinmf.solvers.checkpointer import Values
 from mpinmf.solvers.loop import HISTORY, joined_histories
 from mpinmf.solvers.settings import Moves
 from mpinmf.solvers.solve import Solution
-from mpinmf.solvers.state import Values
 
 # Leaves that refinement will go on from need not be polished.
 _ROUGH_TOL = 1e-2
@@ -46,8 +46,6 @@ def dissect_as_asked(A: DenseOrSparse, options: Options) -> Tree:
 def solve_multifrontal(job: Job) -> tuple[Solution, Tree]:
     """Communicates. The root comes to hold all of A."""
     comm, problem, options = job.comm, job.problem, job.options
-    if options.fixed_h is not None:
-        raise InputError("--fixed-h needs --method global, since a known component belongs to no one leaf.")
     if options.named_start is None and options.refine == 0:
         raise InputError(
             "a given start takes the place of the leaves, so --refine 0 would leave nothing to do."
@@ -82,8 +80,8 @@ def _solve_along(job: Job, tree: Tree) -> Solution:
         (settings.max_iter, settings.tol) if options.refine == "auto" else (int(options.refine), 0.0)
     )
     if options.named_start is None and problem.stored:
-        return refine(job, tree, max_iter, tol)
-    history = np.empty(0, HISTORY)
+        return refine(job, tree, job.givens.start, max_iter, tol)
+    start, history = None, np.empty(0, HISTORY)
     if not checkpointer.has("leaves"):
         rough = options.refine == "auto" and settings.tol > 0
         leaf_tol = max(settings.tol, _ROUGH_TOL) if rough else settings.tol
@@ -92,18 +90,15 @@ def _solve_along(job: Job, tree: Tree) -> Solution:
             return leaves
         if comm.any(job.monitor.halted):
             return replace(leaves, converged=False)
-        job.start, history = (leaves.W, leaves.H_t) if comm.is_root else None, leaves.history
+        start, history = (leaves.W, leaves.H_t) if comm.is_root else None, leaves.history
         del leaves
     earlier = checkpointer.settled("leaves", lambda: {"history": history})["history"]
-    refined = refine(job, tree, max_iter, tol)
+    refined = refine(job, tree, start, max_iter, tol)
     return replace(refined, history=joined_histories(earlier, refined.history))
 
 
 def _dense_lines_on_root(job: Job) -> Values:
     """The fields of the dense lines, on every rank. Communicates."""
-    # A checkpoint that has a tree but no dense lines is of a release that set none aside.
-    if job.monitor.checkpointer.has("tree"):
-        return NO_DENSE_LINES._asdict()
     return job.comm.broadcast(job.comm.on_root(lambda: choose_dense_lines(job, Communicator())._asdict()))
 
 

@@ -1,30 +1,39 @@
 """HALS on the whole problem, with both factors and their Gram matrices kept sparse."""
 
+from collections.abc import Callable
 from math import inf
 
 import numpy as np
 
 from mpinmf.arrays import Array, Sparse
 from mpinmf.kernels.csr import as_csr, as_scipy
-from mpinmf.kernels.sparse_hals import SparseFactor, Update, update_sparse
+from mpinmf.kernels.sparse_hals import SparseFactor, Update as Swept, update_sparse
+from mpinmf.linalg.columns import vanishing
+from mpinmf.linalg.matrix import CANCELLATION_LIMIT
 from mpinmf.methods.multifrontal.costs import sparse_update
+from mpinmf.objectives.factor import Factor
+from mpinmf.objectives.frobenius import NOISE
+from mpinmf.objectives.loss import Loss, Misfit, Partner, Update
+from mpinmf.objectives.penalties import Moments, Shift
 from mpinmf.parallel.split import SplitMatrix
+from mpinmf.runtime.slots import State, slots
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.dense_factors import NOISE, product_cost, vanishing
-from mpinmf.solvers.loop import Fit, Iterate
-from mpinmf.solvers.penalties import Moments, Penalties, Shift
-from mpinmf.solvers.reinitialise import move_components
+from mpinmf.solvers.iterate import Iterate
+from mpinmf.solvers.monitor import Fit
+from mpinmf.solvers.rule import product_cost
 from mpinmf.solvers.rules.hals import Hals
-from mpinmf.solvers.state import State, nested, slots
+from mpinmf.solvers.settings import Settings
+from mpinmf.solvers.side import Side
 
 # HALS leaves tails that shrink geometrically away from a component and never reach zero. They would
 # fill the factors, so entries end where they are lost in the rounding of their component's norm.
 _NEGLIGIBLE = 1e-14
 
 
-def sweep_terms(gram: Sparse, shift: Shift, norms: Array) -> Array:
+def sweep_terms(gram: Sparse, shift: Shift | None, norms: Array) -> Array:
     """The `terms` of `update_sparse`, for a factor whose components have these norms."""
     own = gram.diagonal()
+    shift = shift or Shift(*np.zeros((3, len(own))))
     whole = own + shift.diagonal + shift.coupling**2
     inverse = np.divide(1, whole, out=np.zeros(len(own)), where=whole > vanishing(whole.dtype))
     return np.column_stack((inverse, shift.linear, shift.coupling, own, _NEGLIGIBLE * norms))
@@ -35,176 +44,157 @@ def _at_rest(factor: Sparse) -> SparseFactor:
     return SparseFactor(indptr, indices, values, values)
 
 
-class _Side:
-    """One tall factor: W with the matrix A, or H^T with A^T."""
+class SparseStorage(Factor):
+    """A factor in float64 CSR form. No array is ever changed, so to keep one costs nothing."""
 
-    def __init__(self, matrix: SplitMatrix, start: Sparse, rule: Hals, penalties: Penalties) -> None:
-        self.matrix, self.penalties, self._rule, self.k = matrix, penalties, rule, start.shape[1]
-        self.squares = matrix.row_squares()
-        self.replace(start)
-        self.best = self.factor
-
-    def state(self) -> State:
-        rows = self.matrix.rows
-        own = slots(self, rows, current="current", unextrapolated="unextrapolated", best="kept")
-        return own | self._rule.state(rows)
+    def __init__(self, start: Sparse) -> None:
+        self._k = start.shape[1]
+        self.arrays = self._best = _at_rest(start)
 
     @property
-    def current(self) -> Sparse:
-        return as_scipy(self.factor.csr, self.k)
+    def values(self) -> Sparse:
+        return as_scipy(self.arrays.csr, self._k)
 
-    @current.setter
-    def current(self, factor: Sparse) -> None:
-        self.factor = _at_rest(factor)
+    @values.setter
+    def values(self, factor: Sparse) -> None:
+        self.arrays = _at_rest(factor)
 
     @property
     def unextrapolated(self) -> Sparse:
-        """It has the pattern of `current`, so it is set after that."""
-        return as_scipy((self.factor.indptr, self.factor.indices, self.factor.unextrapolated), self.k)
+        """It has the pattern of `values`, so it is set after that."""
+        return as_scipy((self.arrays.indptr, self.arrays.indices, self.arrays.unextrapolated), self._k)
 
     @unextrapolated.setter
     def unextrapolated(self, factor: Sparse) -> None:
-        self.factor = self.factor._replace(unextrapolated=as_csr(factor)[2])
+        self.arrays = self.arrays._replace(unextrapolated=as_csr(factor)[2])
 
     @property
-    def kept(self) -> Sparse:
-        return as_scipy(self.best.csr, self.k)
+    def best(self) -> Sparse:
+        return as_scipy(self._best.csr, self._k)
 
-    @kept.setter
-    def kept(self, factor: Sparse) -> None:
-        self.best = _at_rest(factor)
+    @best.setter
+    def best(self, factor: Sparse) -> None:
+        self._best = _at_rest(factor)
 
-    def replace(self, factor: Sparse) -> None:
-        self.current = factor
-        self.measure()
-
-    def update(self, other: "_Side", momentum: float) -> float:
-        """Returns this rank's part of <A, W H>."""
-        with phase("refine"):
-            update = self._sweep(other, self._rule.next_sweeps(), momentum)
-        self.factor = update.factor
-        self.measure()
-        return update.overlap
-
-    def explained(self, other: "_Side") -> Array:
-        """How much of each row's squared norm is fitted."""
-        return self._sweep(other, 0, 0.0).explained
-
-    def _sweep(self, other: "_Side", sweeps: int, momentum: float) -> Update:
-        gram, shift = other.moments.gram, self.penalties.shift(self.moments, other.moments)
-        terms = sweep_terms(gram, shift, np.sqrt(self.moments.gram.diagonal()))
-        operands = self.matrix.operands(other.factor.csr, self.k)
-        return update_sparse(self.factor, *operands, as_csr(gram), terms, sweeps, momentum)
+    def assign(self, values: Sparse) -> None:
+        self.values = values
 
     def retreat(self) -> None:
-        self.factor = self.factor._replace(values=self.factor.unextrapolated)
-        self.measure()
+        self.arrays = self.arrays._replace(values=self.arrays.unextrapolated)
 
-    def measure(self) -> None:
-        factor, sums = self.factor, np.zeros(self.k)
-        if self.penalties.own.l1:
-            sums = self.matrix.allreduce(
-                np.bincount(factor.indices, factor.values, self.k) * 1.0, "allreduce"
+    def keep(self) -> None:
+        self._best = self.arrays
+
+    def restore(self) -> None:
+        self.values = self.best
+
+    def scale(self, scales: Array) -> None:
+        indptr, indices, *both = self.arrays
+        self.arrays = SparseFactor(indptr, indices, *(values * scales[indices] for values in both))
+
+
+class SparseFrobenius(Loss):
+    """Half the squared error, at the cost of the factors' non-zeros. Its only rule is HALS.
+
+    `precise` gives the squared error of this rank's rows of both factors, where the expansion cancels.
+    """
+
+    shares_gram, noise, dtype = True, NOISE["float64"], np.dtype(np.float64)
+
+    def __init__(self, matrix: SplitMatrix, precise: Callable[[Sparse, Sparse], float]) -> None:
+        self.matrix, self._precise, self._squares = matrix, precise, matrix.row_squares()
+        self.squared_norm = float(matrix.allreduce(np.array([self._squares.sum()]))[0])
+        self.trivial, self._norms = self.squared_norm / 2, np.zeros(0)
+        self._overlap: float | None = None
+
+    def descend(self, factor: SparseStorage, partner: Partner, update: Update) -> None:
+        assert isinstance(update.rule, Hals)
+        with phase("refine"):
+            swept = self._sweep(
+                factor.arrays, partner, update.shift, update.rule.next_sweeps(), update.momentum
             )
-        self.moments = Moments(self.matrix.inner_products(own := as_scipy(factor.csr, self.k), own), sums)
+        factor.arrays, self._overlap = swept.factor, swept.overlap
+
+    def measure(
+        self, values: Sparse, with_sums: bool, partner: Partner | None
+    ) -> tuple[Moments, Misfit | None]:
+        k, overlap, self._overlap = values.shape[1], self._overlap, None
+        sums = np.zeros(k)
+        if with_sums:
+            sums = self.matrix.allreduce(np.bincount(values.indices, values.data, k) * 1.0, "allreduce")
+        moments = Moments(self.matrix.inner_products(values, values), sums)
+        self._norms = np.sqrt(moments.gram.diagonal())
+        if partner is None:
+            return moments, None
+        if overlap is None:
+            overlap = self._sweep(_at_rest(values), partner, None, 0, 0.0).overlap
+        overlap = self.matrix.allreduce(np.array([overlap]), "allreduce")[0]
+        error = float(self.squared_norm - 2 * overlap + moments.gram.multiply(partner.moments.gram).sum())
+        return moments, Misfit(error / 2, error)
+
+    def row_losses(self, values: Sparse, partner: Partner) -> Array:
+        residuals = self._squares - self._sweep(_at_rest(values), partner, None, 0, 0.0).explained
+        return np.where(residuals < 1e-12 * self._squares, 0, residuals / 2)
+
+    def squared_error(self, values: Sparse, other: Sparse, expanded: float) -> float:
+        return expanded if expanded > CANCELLATION_LIMIT * self.squared_norm else self._precise(values, other)
+
+    def _sweep(
+        self, own: SparseFactor, partner: Partner, shift: Shift | None, sweeps: int, momentum: float
+    ) -> Swept:
+        gram = partner.moments.gram
+        A, other = self.matrix.operands(as_csr(partner.values), gram.shape[0])
+        return update_sparse(
+            own, A, other, as_csr(gram), sweep_terms(gram, shift, self._norms), sweeps, momentum
+        )
 
 
-class SparseFactors(Iterate):
-    """It takes the steps of `DenseFactors` with the `Hals` rule, at the cost of the factors' non-zeros.
+class Refinement(Iterate):
+    """The one iterate, with sparse storage. It makes every sweep that HALS allows, since those are few here.
 
-    It makes every sweep that the rule allows, since those are few where factors are sparse.
-    Once an iteration would take longer than `dense_seconds` it gives up, so that dense factors take over.
+    `size` is A's m, n and non-zeros. Once an iteration would take longer than `dense_seconds` it gives up.
     """
 
     def __init__(
         self,
-        matrix: SplitMatrix,
+        losses: tuple[SparseFrobenius, SparseFrobenius],
         start: tuple[Sparse, Sparse],
         size: tuple[int, int, int],
-        accelerate: bool,
-        penalties: Penalties,
+        settings: Settings,
         dense_seconds: float = inf,
     ) -> None:
-        (W, H_t), (m, n, stored), k = start, size, start[0].shape[1]
-        self.extrapolates, self.noise = accelerate, NOISE["float64"]
-        rules = (Hals(accelerate, product_cost(shape, stored, True, k)) for shape in ((m, n), (n, m)))
-        self._w = _Side(matrix, W, next(rules), penalties)
-        self._h = _Side(matrix.T, H_t, next(rules), penalties.swapped)
-        self._moves = 0
-        self.squared_norm = float(matrix.allreduce(np.array([self._w.squares.sum()]))[0])
+        (m, n, stored), k, penalties = size, start[0].shape[1], settings.penalties
+        rules = (
+            Hals(settings.accelerate, product_cost(shape, stored, True, k)) for shape in ((m, n), (n, m))
+        )
+        super().__init__(
+            *(
+                Side(loss, SparseStorage(X), rule, own, extrapolates=settings.accelerate)
+                for loss, X, rule, own in zip(
+                    losses, start, rules, (penalties, penalties.swapped), strict=True
+                )
+            )
+        )
         self._size, self._dense_seconds = size, dense_seconds
-        self.seconds = self._seconds_for(*matrix.allreduce(np.array([W.nnz, H_t.nnz])))
-
-    @property
-    def best(self) -> tuple[Sparse, Sparse]:
-        """The pair that was last kept."""
-        return self._w.kept, self._h.kept
+        self.seconds = self._cost()
 
     def state(self) -> State:
-        sides = nested(left=self._w.state(), right=self._h.state())
-        return sides | slots(self, moves="_moves", cost="seconds")
-
-    def resumed(self) -> None:
-        self._w.measure()
-        self._h.measure()
+        return super().state() | slots(self, cost="seconds")
 
     def step(self, momentum: float) -> Fit:
-        w, h = self._w, self._h
-        w.update(h, momentum)
-        overlap = h.update(w, momentum)
-        overlap, *sizes = w.matrix.allreduce(
-            np.array([overlap, len(w.factor.indices), len(h.factor.indices)]), "allreduce"
-        )
-        self.seconds = self._seconds_for(*sizes)
-        error = self.squared_norm - 2 * overlap + w.moments.gram.multiply(h.moments.gram).sum()
-        objective = float(error + 2 * w.penalties.value(w.moments, h.moments))
-        return Fit(objective / self.squared_norm, float(error) / self.squared_norm)
-
-    def retreat(self) -> None:
-        self._w.retreat()
-        self._h.retreat()
-
-    def keep(self) -> None:
-        self._w.best, self._h.best = self._w.factor, self._h.factor
-
-    def restore(self) -> None:
-        for side, factor in zip((self._w, self._h), self.best, strict=True):
-            side.replace(factor)
-
-    def count_dead(self) -> int:
-        return int((self._w.moments.gram.diagonal() * self._h.moments.gram.diagonal() == 0).sum())
+        fit, self.seconds = super().step(momentum), self._cost()
+        return fit
 
     def gives_up(self) -> bool:
         return self.seconds > self._dense_seconds
 
-    def on_any_rank(self, flag: bool) -> bool:
-        return self._w.matrix.comm.any(flag)
-
-    def _seconds_for(self, in_w: float, in_h: float) -> float:
-        """The cost of an iteration, with this many entries in the factors."""
+    def _cost(self) -> float:
+        """The cost of an iteration, with the factors as full as they are. Communicates."""
         m, n, stored = self._size
-        sides = ((m, in_w, self._h), (n, in_h, self._w))
-        return sum(
-            sparse_update(rows, stored, entries / rows, other.moments.gram.nnz / other.k)
-            for rows, entries, other in sides
+        entries = self.loss.matrix.allreduce(
+            np.array([side.view.values.nnz for side in self.sides]), "allreduce"
         )
-
-    def move(self, least_gain: float | None) -> bool:
-        self._moves += 1
-        w, h = (self._w, self._h) if self._moves % 2 else (self._h, self._w)
-        with phase("move", whole=True):
-            factors = w.current, h.current
-            residuals: Array = w.squares - w.explained(h)
-            residuals[residuals < 1e-12 * w.squares] = 0
-            moved = move_components(
-                w.matrix,
-                factors,
-                (w.moments, h.moments),
-                w.penalties,
-                residuals,
-                least_gain and least_gain * self.squared_norm,
-            )
-            if moved is not None:
-                w.replace(moved[0])
-                h.replace(moved[1])
-        return moved is not None
+        return sum(
+            sparse_update(rows, stored, count / rows, other.view.moments.gram.nnz / len(other.squares))
+            for rows, count, other in zip((m, n), entries, self.sides[::-1], strict=True)
+        )

@@ -14,8 +14,9 @@ from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.elementwise import fill_uniform
 from mpinmf.kernels.jit import kernel
 from mpinmf.kernels.moments import gram
+from mpinmf.linalg.columns import stream_key
 from mpinmf.linalg.matrix import Matrix, SparseMatrix
-from mpinmf.solvers.start import random_start, stream_key
+from mpinmf.solvers.start import random_start
 
 _OVERSAMPLING = 6
 _MOST_DEGREE = 6

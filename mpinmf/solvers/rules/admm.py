@@ -4,8 +4,8 @@ import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.admm import admm_steps
+from mpinmf.runtime.slots import State, slots
 from mpinmf.solvers.rule import Rule
-from mpinmf.solvers.state import State, slots
 
 
 class Admm(Rule):

@@ -4,8 +4,9 @@ import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.hals import hals_sweeps, sweeps_that_help
+from mpinmf.kernels.row_tile import Steps
+from mpinmf.runtime.slots import State, slots
 from mpinmf.solvers.rule import Rule
-from mpinmf.solvers.state import State, slots
 
 _MOST_SWEEPS = 40
 
@@ -31,3 +32,7 @@ class Hals(Rule):
         if not self.accelerate:
             return 1
         return min(2 * self._updates**2, int(1.5 + 1.25 * self.product_cost**0.7), _MOST_SWEEPS)
+
+    def row_steps(self, is_quadratic: bool, signed: bool) -> Steps:
+        """Coordinate descent. Sweeps after a row's first need no new gather."""
+        return Steps(sweeps=3 if self.accelerate and is_quadratic else 1)

@@ -2,7 +2,7 @@
 
 The objective is ||A - W H||^2 / 2 plus, for X = W and for X = H^T,
 
-    l1 * sum(X)  +  l2 * ||X||^2 / 2  +  squared_l1 * (sum over rows x of sum(x)^2) / 2.
+    l1 * sum |X|  +  l2 * ||X||^2 / 2  +  squared_l1 * (sum over rows x of (sum |x|)^2) / 2.
 
 A penalty on one factor alone could be dodged by growing the other, so the other's components are
 then held at unit norm. Instead of imposing that, the penalty is taken on X with each component
@@ -16,25 +16,67 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpinmf.arrays import Array
+from mpinmf.arrays import Array, over
 
 
 class Moments(NamedTuple):
-    """What the objective needs to know of a factor X: X^T X, and its column sums if under an L1 penalty."""
+    """What the objective needs to know of a factor X: X^T X and, if under an L1 penalty, the sums of |X|."""
 
     gram: Any
     sums: Array
+    magnitudes: Any = None
+    """|X|^T |X|, if X is signed and under an L1 penalty."""
 
 
 class Shift(NamedTuple):
-    """For one update: add diag(diagonal) + outer(coupling, coupling) to `gram`, take `linear` off `cross`."""
+    """For one update, each row x also pays linear . x + x @ Q @ x / 2, where
+
+        Q = diag(diagonal) + outer(coupling, coupling) + gram.
+
+    `linear` may have a row for each of the factor's; so may `diagonal`, unless the loss `shares_gram`.
+    """
 
     linear: Array
     diagonal: Array
     coupling: Array
+    gram: Array | None = None
 
     def added_to(self, gram: Array) -> Array:
-        return gram + np.diag(self.diagonal) + np.outer(self.coupling, self.coupling)
+        shifted = gram + np.diag(self.diagonal) + np.outer(self.coupling, self.coupling)
+        return shifted if self.gram is None else shifted + self.gram
+
+    def plus(self, other: "Shift") -> "Shift":
+        if self.coupling.any() and other.coupling.any():
+            other = other._uncoupled()
+        grams = [shift.gram for shift in (self, other) if shift.gram is not None]
+        terms = self.linear + other.linear, self.diagonal + other.diagonal, self.coupling + other.coupling
+        return Shift(*terms, np.sum(grams, axis=0) if grams else None)
+
+    def times(self, strength: float) -> "Shift":
+        gram = None if self.gram is None else strength * self.gram
+        return Shift(strength * self.linear, strength * self.diagonal, strength**0.5 * self.coupling, gram)
+
+    def without_gram(self, X: Array) -> "Shift":
+        """A bound that touches this one at the rows X, with a diagonal in the place of `gram`."""
+        if self.gram is None:
+            return self
+        norms = np.sqrt(self.gram.diagonal())
+        bound = norms * (abs(self.gram) @ over(1, norms))
+        return Shift(self.linear + X @ self.gram - X * bound, self.diagonal + bound, self.coupling)
+
+    def separable(self, X: Array) -> tuple[Array, Array]:
+        """The linear and diagonal terms of a bound that touches this one at X, and couples nothing."""
+        return (self._uncoupled() if self.coupling.any() else self).without_gram(X)[:2]
+
+    def alone(self) -> tuple[Array, Array]:
+        """The linear and diagonal terms for rows that have one component only."""
+        return self.linear, self.diagonal + self.coupling**2 + (
+            0 if self.gram is None else self.gram.diagonal()
+        )
+
+    def _uncoupled(self) -> "Shift":
+        gram = np.outer(self.coupling, self.coupling) + (0 if self.gram is None else self.gram)
+        return Shift(self.linear, self.diagonal, 0 * self.coupling, gram)
 
 
 @dataclass(frozen=True)
@@ -72,6 +114,12 @@ class Penalties:
     def swapped(self) -> "Penalties":
         return Penalties(self.other, self.own, self.fixed, not self.own_is_h)
 
+    def shared(self) -> "Penalties":
+        """For two factors that are one: each bears half of both penalties."""
+        own, other = self.own, self.other
+        weights = (own.l1 + other.l1) / 2, (own.l2 + other.l2) / 2, (own.squared_l1 + other.squared_l1) / 2
+        return replace(self, own=Penalty(*weights), other=Penalty(*weights))
+
     def rescaled(self, own_unit: float, other_unit: float) -> "Penalties":
         """The same penalties once the two factors have been divided by these units."""
         if self.own and self.other:
@@ -80,15 +128,17 @@ class Penalties:
             own, other = (penalty.rescaled(own_unit * other_unit, 1) for penalty in (self.own, self.other))
         return replace(self, own=own, other=other)
 
-    def normalisers(self, own_norms: Array, other_norms: Array) -> tuple[Array, Array]:
+    def normalisers(self, own_norms: Array, other_norms: Array, own_is_unit: bool) -> tuple[Array, Array]:
         """What to multiply each component of the two factors by, to put a result in its standard form.
 
-        The unpenalised factor, or else the other one, gets unit norm. Dead components become zero.
+        The unpenalised factor gets unit norm; with no penalties, the one asked for. Dead components become zero.
         """
         alive = (own_norms > 0) & (other_norms > 0)
         scale = np.ones(len(alive))
         if not (self.own and self.other):
-            scale[alive] = 1 / own_norms[alive] if self.other else other_norms[alive]
+            scale[alive] = (
+                1 / own_norms[alive] if self.other or (own_is_unit and not self) else other_norms[alive]
+            )
         own, other = scale * alive, alive / scale
         own[: self.fixed] = other[: self.fixed] = 1
         return own, other
@@ -121,7 +171,8 @@ class Penalties:
 
     def _slopes(self, own: Moments, weights: Array) -> tuple[Array, Array]:
         """The derivatives of the linear and the quadratic terms with respect to the weights."""
-        quadratic = self.own.l2 * own.gram.diagonal() * weights + self.own.squared_l1 * (own.gram @ weights)
+        sizes = own.gram if own.magnitudes is None else own.magnitudes
+        quadratic = self.own.l2 * own.gram.diagonal() * weights + self.own.squared_l1 * (sizes @ weights)
         return self.own.l1 * own.sums, quadratic
 
     def _own_values(self, own: Moments, other: Moments) -> Array:

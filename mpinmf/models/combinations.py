@@ -1,0 +1,68 @@
+"""Which parts of a fit combine. That is not listed: it follows from what each part needs and lacks."""
+
+from collections.abc import Iterator
+
+from mpinmf.errors import InputError, flag
+from mpinmf.models.model import Need, model_for
+from mpinmf.options import MULTIFRONTAL_OPTIONS, Options
+
+MULTIFRONTAL_NEEDS = (Need.SHARED_GRAM, Need.LOCAL_COMPONENTS)
+
+
+def check_combination(options: Options) -> None:
+    """Raises InputError, with the mathematical reason."""
+    for part, needs in _needs(options):
+        require(options, part, *needs)
+
+
+def require(options: Options, part: str, *needs: Need) -> None:
+    """Raises InputError unless these options leave the named `part` what it needs."""
+    if reason := obstacle(options, *needs):
+        raise InputError(f"{part} needs {reason}.")
+
+
+def obstacle(options: Options, *needs: Need) -> str | None:
+    """The first need that some part lacks, and why."""
+    for part, lacks in _lacks(options):
+        for need in needs:
+            if need in lacks:
+                return f"{need.value}, but under {part} {lacks[need]}"
+    return None
+
+
+def takes_signed_data(options: Options) -> bool:
+    """A model that makes a matrix of its own checks that itself."""
+    model = model_for(options)
+    return model.signed_data and (options.loss == "frobenius" or model.is_symmetric)
+
+
+def _needs(options: Options) -> Iterator[tuple[str, tuple[Need, ...]]]:
+    if options.loss != "frobenius":
+        yield flag("loss", options.loss), (Need.POSITIVE_FIT, Need.ENTRIES_OF_H)
+    if options.missing:
+        yield flag("missing"), (Need.ENTRIES, Need.GAPS)
+    if options.weights is not None:
+        yield flag("weights"), (Need.ENTRIES,)
+    if options.fixed_h is not None:
+        yield flag("fixed_h"), (Need.FREE_ROWS,)
+    if options.solver != Options(k=1, loss=options.loss).solver:
+        yield flag("solver", options.solver), (Need.SUBPROBLEMS,)
+    for name in options.given("l1_h", "squared_l1_h"):
+        yield flag(name), (Need.ENTRIES_OF_H,)
+    if options.method == "multifrontal":
+        yield flag("method", "multifrontal"), MULTIFRONTAL_NEEDS
+    for name in options.given(*MULTIFRONTAL_OPTIONS):
+        yield f"{flag(name)} is for the multifrontal method, which", MULTIFRONTAL_NEEDS
+
+
+def _lacks(options: Options) -> Iterator[tuple[str, dict[Need, str]]]:
+    yield flag("model", options.model), model_for(options).lacks()
+    own_problem = {Need.SHARED_GRAM: "each row has a curvature of its own"}
+    if options.loss != "frobenius":
+        yield flag("loss", options.loss), own_problem
+    for name in options.given("missing", "weights"):
+        yield flag(name), own_problem
+    if options.fixed_h is not None:
+        yield flag("fixed_h"), {Need.LOCAL_COMPONENTS: "a known component belongs to no one leaf"}
+    if options.method == "global":
+        yield flag("method", "global"), {Need.LOCAL_COMPONENTS: "the matrix is not dissected"}

@@ -1,0 +1,1 @@
+"""What is minimised, and over what: losses, penalties and constraints."""

@@ -1,0 +1,96 @@
+"""The iterate of W W^T, whose one side is updated against a copy of itself."""
+
+from math import inf
+
+import numpy as np
+
+from mpinmf.arrays import Array
+from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.kernels.moments import inner
+from mpinmf.objectives.constraints import NonNegative
+from mpinmf.objectives.factor import DenseFactor
+from mpinmf.objectives.frobenius import Frobenius
+from mpinmf.objectives.loss import Loss, Misfit, Partner, Update
+from mpinmf.objectives.penalties import Shift
+from mpinmf.runtime.slots import State, slots
+from mpinmf.solvers.iterate import Iterate
+from mpinmf.solvers.monitor import Fit
+from mpinmf.solvers.side import Side
+
+_MOST_COUPLING = 2.0**20
+
+
+class Mirror(NonNegative):
+    """An update lowers the loss of X W^T over X, which becomes W. `coupling` holds X back towards W.
+
+    With one Gram matrix that adds coupling * sum of |w|^2 |x - w|^2, which leaves no units and makes the step
+    Newton's along a component's own scale. Otherwise X goes 1 / (1 + coupling) of the way, which does the same.
+    """
+
+    coupling = 1.0
+
+    def state(self) -> State:
+        return slots(self, coupling="coupling")
+
+    def measure(
+        self, loss: Loss, values: Array, with_sums: bool, partner: Partner | None
+    ) -> tuple[Partner, Misfit | None]:
+        if partner is None:
+            return super().measure(loss, aligned_copy(values), with_sums, None)
+        if not isinstance(loss, Frobenius):
+            return partner, loss.measure(values, with_sums, partner)[1]
+        overlap = loss.matrix.allreduce(np.array([inner(values, loss.cross(partner))]), "allreduce")[0]
+        error = float(loss.squared_norm - 2 * overlap + np.vdot(partner.moments.gram, partner.moments.gram))
+        return partner, Misfit(error / 2, error)
+
+    def update(self, loss: Loss, factor: DenseFactor, partner: Partner, update: Update) -> None:
+        if loss.shares_gram:
+            weights = self.coupling * partner.moments.gram.diagonal()
+            shift = Shift(partner.values * -weights.astype(partner.values.dtype), weights, 0 * weights)
+            loss.descend(
+                factor, partner, update._replace(shift=shift.plus(update.shift) if update.shift else shift)
+            )
+            return
+        loss.descend(DenseFactor(factor.values), partner, update)
+        factor.values += (partner.values - factor.values) * (self.coupling / (1 + self.coupling))
+        factor.carry_on(update.momentum, least=0.5)
+
+
+class MirroredIterate(Iterate):
+    """The objective is that of W W^T itself, and the coupling doubles if a step with no momentum raises it."""
+
+    def __init__(self, side: Side) -> None:
+        assert isinstance(side.constraint, Mirror)
+        super().__init__(side, side)
+        self._mirror, self._before = side.constraint, inf
+        self._evaluated: tuple[Partner | None, Fit] = None, Fit(inf, inf)
+
+    def evaluate(self) -> Fit:
+        if self._evaluated[0] is not self.w.view:
+            self._evaluated = self.w.view, super().evaluate()
+        return self._evaluated[1]
+
+    def step(self, momentum: float) -> Fit:
+        side = self.w
+        self._before, before = self.evaluate().objective, side.view
+        self._steps += 1
+        while True:
+            side.update(side.view, momentum)
+            if momentum or not self._tighten():
+                return self.evaluate()
+            side.factor.assign(before.values)
+            side.measure()
+
+    def retreat(self) -> None:
+        super().retreat()
+        self._tighten()
+
+    def sharpen(self) -> bool:
+        self._evaluated = None, Fit(inf, inf)
+        return super().sharpen()
+
+    def _tighten(self) -> bool:
+        rose = self.evaluate().objective > self._before + 10 * self.noise
+        if tightens := rose and self._mirror.coupling < _MOST_COUPLING:
+            self._mirror.coupling *= 2
+        return tightens
