@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import MISSING, Field, dataclass, field, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -106,7 +107,7 @@ class Options:
         "reading",
         None,
         object,
-        "the columns of a table that are data: headings, positions or ranges",
+        "the columns of a table that are data: headings, positions from 1, or ranges",
         metavar="LIST",
     )
     drop_columns: Any = _option("reading", None, object, "the columns that are not", metavar="LIST")
@@ -285,6 +286,9 @@ class Options:
                 values[name] = (
                     os.fspath(values[name]) if isinstance(values[name], str | os.PathLike) else "given"
                 )
+        for name in ("columns", "drop_columns"):
+            if not isinstance(chosen := values[name], str | None):
+                values[name] = ",".join(map(str, chosen if isinstance(chosen, Iterable) else [chosen]))
         return values | {
             name: values[name] and "{}x{}".format(*values[name]) for name in ("grid", "image_shape")
         }

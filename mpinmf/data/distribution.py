@@ -20,7 +20,7 @@ from mpinmf.objectives.loss import Loss
 from mpinmf.objectives.observed import Observed
 from mpinmf.objectives.row_wise import RowWiseLoss
 from mpinmf.objectives.weighted import WeightedSquares
-from mpinmf.parallel.grid import distribute
+from mpinmf.parallel.grid import distribute, grid_of
 from mpinmf.parallel.layout import choose_grid
 from mpinmf.parallel.row_blocks import RowBlocks
 from mpinmf.parallel.rows import even_bounds, rows_to_ranges, scatter_rows
@@ -62,7 +62,8 @@ def distribute_job(job: Job, width: int, is_symmetric: bool = False, signed: boo
 
     if not job.options.has_own_loss:
         _require_for_grid(job, grid, width)
-        matrix = squared(distribute(comm, problem.take_local(), problem.bounds, grid))
+        spread = distribute(comm, problem.take_local(), problem.bounds, job.options.grid)
+        matrix, grid = squared(spread), grid_of(spread)
         loss = Frobenius(matrix)
         return Distributed((loss, Frobenius(matrix.T, loss.squared_norm)), matrix, lambda: matrix, grid)
 

@@ -106,7 +106,8 @@ def load_problem(
     """The root's matrix or, if `distributed`, every rank's rows one after another. Communicates.
 
     The ranks share the reading of a large source that allows it.
-    With `signed`, negative entries are no error. New rows for the root's `model` get its columns and its preparation.
+    With `signed`, negative entries are no error. New rows for the root's `model` get its columns and its
+    preparation.
     """
     fitted = comm.broadcast(model and (model.input_names, model.parts if options.steps else {}))
     names, learned = fitted or (None, None)
@@ -159,7 +160,13 @@ def _read_rows(
     with comm.agreeing():
         if has_rows:
             unread = in_parts and options.weights is None
-            dataset = as_dataset(data, **options.reading, _in_parts=unread, _kept=names or ())
+            dataset = as_dataset(
+                data,
+                **options.reading,
+                _in_parts=unread,
+                _kept=names or (),
+                _nan_is_missing=options.missing == "nan",
+            )
     if not distributed:
         _check_copies(comm, data)
     if in_parts:

@@ -24,7 +24,8 @@ _SMALL_BYTES = 8 << 20
 def assemble(job: Job, solution: Solution, gather: str, **facts: Any) -> Result:
     """Sort the components, restore the units and bring the factors to where `gather` says. Communicates.
 
-    For "none", W follows the job's `given_bounds`, unless the root was given every row. `facts` go into the result.
+    For "none", W follows the job's `given_bounds`, unless the root was given every row. `facts` go into the
+    result.
     """
     comm, problem, fixed = job.comm, job.problem, job.settings.penalties.fixed
     m, n = problem.shape

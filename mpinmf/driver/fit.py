@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from mpinmf.data.diagnostics import input_notes
 from mpinmf.data.distribution import grid_for
 from mpinmf.data.givens import Givens, read_givens
 from mpinmf.data.job import Job, new_job, with_givens
@@ -80,7 +81,11 @@ def _job(comm: Communicator, call: Call, fitted: Result | None = None) -> Job:
 
 def _completed(job: Job, model: Model) -> Job:
     """With the matrix that the model factorizes, and the caller's factors."""
-    job, options, form = replace(job, problem=model.prepare(job)), job.options, model.form
+    problem, options, form = job.problem, job.options, model.form
+    if not model.is_symmetric:
+        k, names = options.k if options.fixed_h is None else None, problem.about.column_names
+        problem.notes += input_notes(job.comm, problem.local, problem.shape, k, names)
+    job = replace(job, problem=model.prepare(job))
     givens = None
     if options.named_start is None or options.fixed_h is not None:
         givens = job.comm.on_root(

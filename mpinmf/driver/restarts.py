@@ -74,7 +74,7 @@ def read_once(comm: Communicator, call: Call) -> Call:
             and (comm.is_root or call.distributed)
             and getattr(data, "shape", (1,))[:1] != (0,)
         ):
-            data = as_dataset(data, **call.options.reading)
+            data = as_dataset(data, **call.options.reading, _nan_is_missing=call.options.missing == "nan")
         elif not call.distributed:
             data = None
     defaults = Options(k=1)

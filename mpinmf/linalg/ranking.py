@@ -30,7 +30,10 @@ def first_largest(scores: Array) -> Array:
 
 
 def largest_rows(matrix: Any, values: Array, count: int) -> Array:
-    """The numbers of up to `count` of a `Matrix`'s rows whose values are largest and positive. Communicates."""
+    """The numbers of up to `count` of a `Matrix`'s rows whose values are largest and positive.
+
+    Communicates.
+    """
     own = np.flatnonzero(values > 0)
     if len(own) > count:
         own = own[values[own] >= 0.999 * np.partition(values[own], -count)[-count]]

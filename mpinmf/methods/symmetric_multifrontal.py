@@ -1,8 +1,8 @@
 """Symmetric NMF with sparse factors.
 
-For any a, ||A - W H||^2 + a ||W - H^T||^2 differs by a constant from ||A + a I - W H||^2 + a ||W||^2 + a ||H||^2.
-So the coupled two-factor form (Kuang, Yun and Park, 2015) is plain NMF with L2 penalties, and where its
-factors agree they are a stationary point of ||A - W W^T||^2.
+For any a, ||A - W H||^2 + a ||W - H^T||^2 differs by a constant from ||A + a I - W H||^2 + a ||W||^2 + a
+||H||^2. So the coupled two-factor form (Kuang, Yun and Park, 2015) is plain NMF with L2 penalties, and where
+its factors agree they are a stationary point of ||A - W W^T||^2.
 """
 
 from dataclasses import replace

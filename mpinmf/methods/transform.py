@@ -1,4 +1,7 @@
-"""W for new rows, with the components of an earlier result. Rows are independent, so each rank solves its own."""
+"""W for new rows, with the components of an earlier result.
+
+Rows are independent, so each rank solves its own.
+"""
 
 from dataclasses import replace
 from typing import Any

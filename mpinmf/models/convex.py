@@ -51,7 +51,8 @@ class Convex(Model):
         for name in self.options.given("l1_h", "squared_l1_h"):
             if least_entry(job) < 0:
                 raise InputError(
-                    f"{flag(name)} needs non-negative data under --model convex: the L1 norm of a mix of signed "
+                    f"{flag(name)} needs non-negative data under --model convex: the L1 norm of a "
+                    "mix of signed "
                     "rows has no gradient in its coefficients."
                 )
         return job.problem

@@ -195,7 +195,10 @@ def _floor_share(options: Options) -> float:
 
 
 def _kernel_matrix(job: Job) -> tuple[Problem, float, DenseOrSparse]:
-    """Each rank builds its own rows. Also returns the width and the samples, in the data's units. Communicates."""
+    """Each rank builds its own rows.
+
+    Also returns the width and the samples, in the data's units. Communicates.
+    """
     comm, problem, options = job.comm, job.problem, job.options
     m, unit, dtype = problem.shape[0], problem.unit, problem.dtype
     # Dealing the rows out to the grid's blocks takes a second copy.

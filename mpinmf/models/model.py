@@ -95,7 +95,9 @@ class Model:
         return finish(iterate, run, w_is_unit=self.form.unit_norm == "W")
 
     def new_rows(self, job: Job, fitted: Result | None) -> NewRows | None:
-        """For the root's `fitted` result; None if the job's rows are to be fitted by its components as they are."""
+        """For the root's `fitted` result; None if the job's rows are to be fitted by its components as they
+        are.
+        """
         return None
 
 

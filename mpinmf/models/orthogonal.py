@@ -19,7 +19,10 @@ from mpinmf.solvers.solve import Solution
 
 
 class Orthogonal(Model):
-    """The constraint is kept exactly. The other factor's Gram matrix is diagonal, so nothing is extrapolated."""
+    """The constraint is kept exactly.
+
+    The other factor's Gram matrix is diagonal, so nothing is extrapolated.
+    """
 
     draws_start = solves_w_last = True
 
@@ -76,7 +79,8 @@ def require_orthogonal(job: Job, known: Array | None) -> None:
     """Communicates."""
     if known is not None and job.comm.any(bool((np.count_nonzero(known, axis=1) > 1).any())):
         raise InputError(
-            "this model's rows of H are orthogonal, so no two rows of --fixed-h may be positive in one column."
+            "this model's rows of H are orthogonal, so no two rows of --fixed-h may be positive in "
+            "one column."
         )
 
 

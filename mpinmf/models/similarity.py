@@ -1,7 +1,6 @@
 """Making a problem a symmetric sample-by-sample matrix, while that is still spread by rows."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, issparse
@@ -10,6 +9,7 @@ from mpinmf.arrays import Array, DenseOrSparse, over
 from mpinmf.data.job import Job
 from mpinmf.data.problem import Problem
 from mpinmf.errors import InputError, flag
+from mpinmf.parallel.entries import rows_of_transpose
 from mpinmf.parallel.rows import move_rows
 
 _BLOCK_ENTRIES = 1 << 20
@@ -65,7 +65,7 @@ def checked_similarity(job: Job, advice: str = "") -> Problem:
         _require_symmetry(job, problem.local, "the matrix is", cure)
         return problem
     local = problem.take_local()
-    local = (local + _mirror(job, local)) * local.dtype.type(0.5)
+    local = (local + rows_of_transpose(job.comm, local, job.problem.bounds)) * local.dtype.type(0.5)
     return replace(problem, local=local, stored=sum(comm.allgather(local.size)))
 
 
@@ -88,21 +88,12 @@ def scaled_for_cuts(job: Job, floor_share: float = 0.0, in_place: bool = False) 
     return replace(problem, local=local, unit=1.0, notes=notes), degrees * problem.unit
 
 
-def _mirror(job: Job, local: DenseOrSparse) -> DenseOrSparse:
-    """This rank's rows of the transpose. Communicates."""
-    bounds, everything = job.problem.bounds, np.arange(job.problem.shape[0])
-    mirror: Any = move_rows(
-        job.comm,
-        local,
-        held_rows(job),
-        lambda _: everything,
-        lambda rank: np.arange(*bounds[rank : rank + 2]),
-    ).T
-    return mirror.tocsr() if issparse(mirror) else mirror
-
-
 def _require_symmetry(job: Job, local: DenseOrSparse, subject: str, cure: str) -> None:
-    mirror, values, held = _mirror(job, local), _values(local), held_rows(job)
+    mirror, values, held = (
+        rows_of_transpose(job.comm, local, job.problem.bounds),
+        _values(local),
+        held_rows(job),
+    )
     largest = max(job.comm.allgather(float(max(values.max(initial=0), -values.min(initial=0)))))
     step = max(1, len(held) if issparse(local) else _BLOCK_ENTRIES // local.shape[1])
     with job.comm.agreeing():

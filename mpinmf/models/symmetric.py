@@ -50,7 +50,8 @@ class Symmetric(Model):
             problem = checked_similarity(job, advice)
             if least_entry(replace(job, problem=problem)) < 0:
                 raise InputError(
-                    f"the similarity matrix has negative entries: choose --negatives abs, clip or shift-nonzeros.{advice}"
+                    "the similarity matrix has negative entries: choose --negatives abs, clip or "
+                    f"shift-nonzeros.{advice}"
                 )
         self._is_scaled = options.scaling == "ncut" or (options.scaling == "auto" and from_samples)
         return scaled_for_cuts(replace(job, problem=problem))[0] if self._is_scaled else problem

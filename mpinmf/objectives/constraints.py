@@ -19,7 +19,8 @@ from mpinmf.runtime.timing import phase
 class NonNegative:
     """The plain constraint, and the base of the others. Every method may communicate.
 
-    A constraint may store something other than the factor, such as coefficients, which `expand` turns into it.
+    A constraint may store something other than the factor, such as coefficients, which `expand` turns into
+    it.
     """
 
     extrapolates = True

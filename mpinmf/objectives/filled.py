@@ -22,7 +22,10 @@ class Baseline(NamedTuple):
 
 
 def filled(rows: Observed, columns: Observed, signed: bool) -> Matrix:
-    """Filled from a rank-one fit of the observed entries, or if `signed` from the columns' means. Communicates."""
+    """Filled from a rank-one fit of the observed entries, or if `signed` from the columns' means.
+
+    Communicates.
+    """
     of_rows = Baseline(np.ones(len(rows.matrix.rows)), np.empty(0))
     for _ in range(1 if signed else _ROUNDS):
         of_columns = _given(columns, of_rows.own)
@@ -43,7 +46,10 @@ def _whole(matrix: Matrix, own: Array) -> Array:
 
 
 class Filled(Matrix):
-    """The weighted data, with the weight that each entry lacks given to the rank-one fit. It is never formed."""
+    """The weighted data, with the weight that each entry lacks given to the rank-one fit.
+
+    It is never formed.
+    """
 
     def __init__(self, *sides: tuple[Observed, Baseline]) -> None:
         self._sides, (self._observed, self._baseline) = sides, sides[0]

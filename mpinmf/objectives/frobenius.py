@@ -1,4 +1,7 @@
-"""Half the squared error over all entries. A row sees it through one Gram matrix and its own cross product."""
+"""Half the squared error over all entries.
+
+A row sees it through one Gram matrix and its own cross product.
+"""
 
 from collections.abc import Callable
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The Kullback-Leibler divergence: the weighted sum of a log(a / p) - a + p, for data a and fitted values p."""
+"""The Kullback-Leibler divergence: the weighted sum of a log(a / p) - a + p, for data a and its fit p."""
 
 from typing import Any
 

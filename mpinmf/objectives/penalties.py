@@ -131,7 +131,8 @@ class Penalties:
     def normalisers(self, own_norms: Array, other_norms: Array, own_is_unit: bool) -> tuple[Array, Array]:
         """What to multiply each component of the two factors by, to put a result in its standard form.
 
-        The unpenalised factor gets unit norm; with no penalties, the one asked for. Dead components become zero.
+        The unpenalised factor gets unit norm; with no penalties, the one asked for. Dead components become
+        zero.
         """
         alive = (own_norms > 0) & (other_norms > 0)
         scale = np.ones(len(alive))

@@ -134,7 +134,7 @@ class RowWiseLoss(Loss):
         return self._total(np.array(self.observed.squared_error(values, self.matrix.whole(other))))
 
     def exposure(self, entries: Array, sums: Array) -> Array:
-        """Each column of non-negative `entries`, with those `sums`, weighted and summed for each or any row."""
+        """Each column of non-negative `entries`, with those `sums`, weighted and summed for each row."""
         whole = self.observed.base * sums[None]
         if not self._listed.stored:
             return whole

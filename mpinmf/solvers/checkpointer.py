@@ -34,7 +34,8 @@ class Checkpointer:
     def resume(self, state: State) -> bool:
         """If it `resumes`, put what was saved in the slots of a loop that is about to start. Communicates.
 
-        Returns whether that was all of its state. A loop that was over, or another release's, has only its best.
+        Returns whether that was all of its state. A loop that was over, or another release's, has only its
+        best.
         """
         return True
 

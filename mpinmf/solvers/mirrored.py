@@ -24,7 +24,8 @@ class Mirror(NonNegative):
     """An update lowers the loss of X W^T over X, which becomes W. `coupling` holds X back towards W.
 
     With one Gram matrix that adds coupling * sum of |w|^2 |x - w|^2, which leaves no units and makes the step
-    Newton's along a component's own scale. Otherwise X goes 1 / (1 + coupling) of the way, which does the same.
+    Newton's along a component's own scale. Otherwise X goes 1 / (1 + coupling) of the way, which does the
+    same.
     """
 
     coupling = 1.0
@@ -57,7 +58,7 @@ class Mirror(NonNegative):
 
 
 class MirroredIterate(Iterate):
-    """The objective is that of W W^T itself, and the coupling doubles if a step with no momentum raises it."""
+    """The objective is that of W W^T itself. The coupling doubles if a step with no momentum raises it."""
 
     def __init__(self, side: Side) -> None:
         assert isinstance(side.constraint, Mirror)

@@ -54,7 +54,7 @@ class Rule(ABC):
         return None
 
     def observe(self, objective: float) -> None:  # noqa: B027
-        """Told after each iteration under a `RowWiseLoss`, and after any that ends above a trivial model's."""
+        """Told after each iteration under a `RowWiseLoss`, and after any above a trivial model's."""
 
 
 def rule_named(solver: str) -> type[Rule]:

@@ -106,7 +106,10 @@ def dense_side(
     held: int | None = None,
     may_extrapolate: bool = True,
 ) -> Side:
-    """It takes over `start`. Unless `held` is given, H holds the fixed components and W none. Communicates."""
+    """It takes over `start`.
+
+    Unless `held` is given, H holds the fixed components and W none. Communicates.
+    """
     matrix, penalties, constraint = loss.matrix, settings.penalties, constraint or NonNegative()
     cost = product_cost(matrix.shape, matrix.stored, matrix.is_sparse, start.shape[1])
     rule = rule_named(settings.solver)(settings.accelerate, cost)

@@ -97,7 +97,10 @@ def amended(iterate: Iterate, run: Run) -> Run:
 
 
 def finish(iterate: Iterate, run: Run, w_is_unit: bool = False) -> Solution:
-    """The one final normalisation; see `Penalties.normalisers`. The sides are left in that form. Communicates."""
+    """The one final normalisation; see `Penalties.normalisers`.
+
+    The sides are left in that form. Communicates.
+    """
     w, h, loss, penalties = iterate.w, iterate.h, iterate.loss, iterate.w.penalties
     with phase("finish", whole=True):
         squares = np.array([w.squares, h.squares])

@@ -4,6 +4,7 @@ from scipy.sparse import issparse
 
 from mpinmf.arrays import Sparse
 from mpinmf.data.job import Job
+from mpinmf.dissection.partitioners import has_partitioner
 from mpinmf.errors import flag
 from mpinmf.methods.multifrontal import costs
 from mpinmf.methods.multifrontal.dense_lines import choose_dense_lines
@@ -54,7 +55,10 @@ def choose_method(job: Job) -> tuple[str, str]:
         if applies:
             return "global", reason
     with phase("choose", whole=True):
-        return _by_structure(job)
+        method, reason = _by_structure(job)
+        if method == "multifrontal" and not job.comm.broadcast(job.comm.on_root(has_partitioner)):
+            return "global", "no partitioner is installed"
+        return method, reason
 
 
 def _by_structure(job: Job) -> tuple[str, str]:

@@ -40,7 +40,8 @@ class Mu(Rule):
         )
 
     def observe(self, objective: float) -> None:
-        """A row's steps take long to raise an entry from near zero, so gains can dwindle far from any minimum.
+        """A row's steps take long to raise an entry from near zero, so gains can dwindle far from any
+        minimum.
 
         Once they have, sweeps follow them. That is judged one iteration before the loop would stop.
         """
