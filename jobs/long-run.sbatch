@@ -5,6 +5,7 @@
 #SBATCH --job-name=mpinmf-long
 #SBATCH --nodes=1
 #SBATCH --ntasks=24
+#SBATCH --mem-per-cpu=2G
 #SBATCH --time=04:00:00
 #SBATCH --signal=B:USR1@300
 #SBATCH --requeue
@@ -14,7 +15,7 @@ input=powerlaw:1000000x100000
 options=(-k 256 --max-iter 100000 --checkpoint-every 900)
 output=long-run.h5
 checkpoint=long-run.checkpoint
-launcher=(mpirun -n "$SLURM_NTASKS")
+launcher=(mpirun --bind-to core -n "$SLURM_NTASKS")
 program=(python -m mpinmf)
 run=$SLURM_SUBMIT_DIR/scripts/run # run=env uses the environment that is already active
 # End of the settings.

@@ -27,6 +27,7 @@ from mpinmf.parallel.rows import even_bounds, rows_to_ranges, scatter_rows
 from mpinmf.parallel.square import SymmetricMatrix
 from mpinmf.parallel.stripes import Stripes
 from mpinmf.runtime.timing import phase
+from mpinmf.solvers.start import OVERSAMPLING
 
 ROW_WISE_LOSSES: dict[str, type[RowWiseLoss]] = {"frobenius": WeightedSquares, "kl": KullbackLeibler}
 
@@ -141,17 +142,28 @@ def _weighted(job: Job) -> tuple[DenseOrSparse, Sparse, tuple[int, float, float,
     return A, offsets, (base, total, entries, unit)
 
 
+def _factor_bytes(job: Job, k: int, own_rows: float, gathered_rows: float) -> float:
+    """The more of what the iterations take, which hold so many rows of k numbers, and what the start does.
+
+    Whatever the data's precision, the start's SVD and the exact error are computed in float64.
+    """
+    (m, n), size, ranks = job.problem.shape, job.problem.dtype.itemsize, job.comm.size
+    both, longer = (m + n) / ranks, max(m, n) / ranks
+    iterations = (own_rows + gathered_rows) * k * size + (size < 8) * (both + longer) * k * 8
+    start = ((both + gathered_rows) * (k + OVERSAMPLING) + 2 * longer * k) * 8 + both * k * size
+    return max(iterations, start)
+
+
 def _require_for_grid(job: Job, grid: tuple[int, int], k: int) -> None:
     problem, ranks = job.problem, job.comm.size
     (m, n), size = problem.shape, problem.dtype.itemsize
     # Each factor, its cross product, and its unextrapolated and best copies; ADMM's multiplier; the
     # embedding that a variant starts from. Then the grid's blocks.
     arrays = 4 + (job.options.solver == "admm") + 5 * (job.options.model != "nmf")
-    rows = (
-        arrays * (m + n) / ranks + (m / grid[0] if grid[1] > 1 else 0) + (n / grid[1] if grid[0] > 1 else 0)
-    )
+    blocks = (m / grid[0] if grid[1] > 1 else 0) + (n / grid[1] if grid[0] > 1 else 0)
+    factors = _factor_bytes(job, k, arrays * (m + n) / ranks, blocks)
     copies = (ranks > 1) + problem.is_sparse
-    need = rows * k * size + 5 * 8 * k * k + copies * problem.stored * (size + 4 * problem.is_sparse) / ranks
+    need = factors + 5 * 8 * k * k + copies * problem.stored * (size + 4 * problem.is_sparse) / ranks
     can_dissect = problem.is_sparse and job.options.model in ("nmf", "symmetric")
     advice = "Use more ranks on more nodes, a smaller k or --dtype float32"
     advice += "; sparse data can also try --method multifrontal." if can_dissect else "."
@@ -163,7 +175,9 @@ def _require_for_rows(job: Job, k: int) -> None:
     (m, n), size = problem.shape, problem.dtype.itemsize
     listed = sum(job.comm.allgather(problem.weights.offsets.nnz if problem.weights else 0))
     # Each factor with two copies and its terms, the partner and a row's tile; the entries, both ways.
-    rows = 5 * (m + n) / ranks + (m + n) * (ranks > 1) + max(m, n)
-    need = rows * k * size + 3 * 8 * k * k + (2 * problem.stored + 4 * listed) * (size + 4) / ranks
+    factors = _factor_bytes(job, k, 5 * (m + n) / ranks + max(m, n), (m + n) * (ranks > 1))
+    # Dense data is made sparse by way of 64-bit coordinates, and sums over entries are in float64.
+    per_entry = 24 if problem.is_sparse else 24 + size
+    need = factors + 3 * 8 * k * k + (problem.stored * per_entry + 4 * listed * (size + 4)) / ranks
     advice = "Use more nodes with fewer ranks on each, a smaller k or --dtype float32."
     job.require_memory(need, f"solving a {m} x {n} matrix by whole rows at k = {job.options.k}", advice)

@@ -7,7 +7,7 @@ from mpinmf.linalg.columns import stream_key, uniform
 from mpinmf.linalg.matrix import Matrix
 from mpinmf.linalg.svd import leading_singular
 
-_OVERSAMPLING = 10
+OVERSAMPLING = 10
 _SVD_ROUNDS = 3
 # NNDSVD's zeros become this share of a random start, which multiplicative updates need to move them.
 _BACKGROUND = 0.01
@@ -24,7 +24,7 @@ def random_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
 
 def nndsvd_start(matrix: Matrix, k: int, key: int) -> tuple[Array, Array]:
     """The larger non-negative part of each singular pair (Boutsidis and Gallopoulos, 2008). Communicates."""
-    count = min(k + _OVERSAMPLING, *matrix.shape)
+    count = min(k + OVERSAMPLING, *matrix.shape)
     U, values, V = leading_singular(matrix, count, stream_key(key, "svd"), _SVD_ROUNDS)
     U, values, V = U[:, :k], values[:k], V[:, :k]
 
