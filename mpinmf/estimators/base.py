@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mpinmf.api import factorize, transform
 from mpinmf.arrays import Array, DenseOrSparse, as_dense
-from mpinmf.errors import InputError
+from mpinmf.errors import InputError, worded
 from mpinmf.estimators.samples import Samples, on_each_rank, take_samples
-from mpinmf.estimators.wording import reworded
+from mpinmf.estimators.wording import EstimatorWording
 from mpinmf.io.dataset import Dataset
 from mpinmf.result import Result
 from mpinmf.runtime.log import deliver
@@ -112,7 +112,7 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         # A fit that fails must not leave an earlier result beside its own record of the features.
         for name in ("result_", "_basis"):
             self.__dict__.pop(name, None)
-        with reworded(self):
+        with worded(EstimatorWording(self)):
             samples = take_samples(self, X, reset=True)
             rank, seeds = on_each_rank(self.comm, self._seed)
             data = samples.matrix
@@ -197,7 +197,7 @@ class Projector(Factorizer):
         W : ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
-        with reworded(self):
+        with worded(EstimatorWording(self)):
             return self._project(take_samples(self, X, reset=False))[0]
 
     def _current_basis(self) -> Result:

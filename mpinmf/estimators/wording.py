@@ -1,37 +1,35 @@
 """Refusals in an estimator's terms, rather than the command line's."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from mpinmf.errors import InputError
+from mpinmf.errors import Wording
 
-_REWORDINGS = (
-    (r" NMF needs non-negative data: choose --negatives [^.]*\.", " SemiNMF and ConvexNMF take signed data."),
-    (r": choose --negatives [^.]*\.", "."),
-    (r"use --neighbors auto", 'use affinity="nearest_neighbors"'),
-    (r", but only under --model nmf", ""),
-    (r"--missing (nan|unstored)", r'NMF(missing="\1")'),
-    (r"--symmetrize\b", "symmetrize=True"),
-    (r"(?<!\S)-k\b", "n_components"),
-)
+_RENAMED = {"k": "n_components", "seed": "random_state", "loss": "beta_loss"}
 
 
-@contextmanager
-def reworded(estimator: Any) -> Iterator[None]:
-    """Name the estimator's parameters in any InputError."""
-    try:
-        yield
-    except InputError as error:
-        message = str(error)
+class EstimatorWording(Wording):
+    """Options that the estimator has no parameter for keep the command line's names."""
+
+    def __init__(self, estimator: Any) -> None:
+        self._name, self._parameters = type(estimator).__name__, estimator.get_params(deep=False)
+
+    def option(self, name: str, value: object = None) -> str:
+        parameter = _RENAMED.get(name, name)
+        if (name, value) == ("neighbors", "auto"):
+            parameter, value = "affinity", "nearest_neighbors"
+        if parameter in self._parameters:
+            return _setting(parameter, value)
+        return f"NMF({_setting(name, value)})" if name == "missing" else super().option(name, value)
+
+    def negative_entries(self, found: str) -> str:
         # scikit-learn's checks, and its users' handlers, know this refusal by its first words.
-        if "--negatives" in message:
-            message = f"Negative values in data passed to {type(estimator).__name__}: {message}"
-        for pattern, replacement in _REWORDINGS:
-            message = re.sub(pattern, replacement, message)
-        if "is not offered" not in message:
-            for name in estimator.get_params(deep=False):
-                message = re.sub(rf"--{name.replace('_', '-')}\b", name, message)
-        error.args = (message,)
-        raise
+        return (
+            f"Negative values in data passed to {self._name}: the matrix has {found}. "
+            "SemiNMF and ConvexNMF take signed data."
+        )
+
+
+def _setting(parameter: str, value: object) -> str:
+    if value is None:
+        return parameter
+    return f'{parameter}="{value}"' if isinstance(value, str) else f"{parameter}={value}"
