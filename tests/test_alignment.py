@@ -82,7 +82,7 @@ def test_fixed_components_keep_their_names():
 def test_a_start_of_two_frames_is_matched_on_all_three_axes():
     W = pd.DataFrame([[1.0, 2], [3, 4], [5, 6]], ROWS, ["p", "q"])
     H = TABLE.iloc[:2].set_axis(["p", "q"])
-    left, right = companions().start((W.iloc[::-1], H.iloc[::-1, ::-1]), 2)
+    left, right, _ = companions().start((W.iloc[::-1], H.iloc[::-1, ::-1]), 2)
     np.testing.assert_array_equal(left @ right, W @ H)
 
 

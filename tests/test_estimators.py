@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import csr_array, csr_matrix, issparse
+from scipy.sparse import coo_array, csr_array, csr_matrix, issparse
 from scipy.special import kl_div
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -115,11 +115,24 @@ def test_fit_transform_agrees_with_transform_even_before_convergence(parameters)
 def test_a_custom_start_sets_the_size_and_stays_unchanged():
     W, H = X[:, :4].copy(), X[:4].copy()
     model = NMF(init="custom", max_iter=3).fit(X, W=W, H=H)
-    np.testing.assert_allclose(model.components_, factorize(X, 4, init=(W, H), max_iter=3).H)
+    np.testing.assert_allclose(model.components_, factorize(X, 4, init=(W, H), max_iter=3, sort=False).H)
     np.testing.assert_array_equal(W, X[:, :4])
     with pytest.warns(RuntimeWarning, match="ignored"):
         assert NMF(max_iter=1).fit(X, W=W, H=H).n_components_ == 25
     assert NMF(None, max_iter=1).fit(X).n_components_ == 25
+
+
+def test_a_custom_start_keeps_its_order():
+    fitted = NMF(3, random_state=0).fit(X)
+    W, H = fitted.transform(X)[:, ::-1], fitted.components_[::-1]
+    np.testing.assert_allclose(NMF(init="custom").fit(X, W=W, H=H).components_, H, atol=0.02)
+
+
+def test_duplicate_entries_are_summed_beyond_their_type():
+    twice = coo_array((np.array([200, 200], np.uint8), ([0, 0], [0, 0])), shape=(1, 1))
+    model = NMF(1)
+    assert model.fit_transform(twice) == pytest.approx(400)
+    assert model.inverse_transform(twice) == pytest.approx(400)
 
 
 def test_random_state_decides_the_start():

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -84,7 +85,7 @@ def test_if_the_folder_is_renamed_the_output_goes_elsewhere(monkeypatch, capsys,
     monkeypatch.setattr(
         Lines, "__call__", lambda *_: Path("out").exists() and Path("out").rename("moved") and None
     )
-    main(f"{command} -o out/{name} --json".split())
+    assert main(f"{command} -o out/{name} --json".split()) == 1
     out, err = capsys.readouterr()
     assert Path(json.loads(out)["output"]) == Path.cwd() / name
     assert f"saved as {Path.cwd() / name}" in err
@@ -125,6 +126,31 @@ def test_room_is_checked_against_the_disk_the_quota_and_the_limit(monkeypatch):
     with pytest.raises(mpinmf.InputError, match=r"no room for the 1\.00 MB.*quota"):
         check_room(Path("r.h5"), 10**6)
     assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["fit lowrank:5000x20 -k 8", "fit lowrank:5000x20 -k 8 --restarts 2", "transform r.h5 lowrank:9000x20"],
+)
+def test_without_room_no_iteration_is_run(monkeypatch, capsys, command):
+    mpinmf.factorize("lowrank:30x20", 3, max_iter=1).save("r.h5")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: Namespace(total=10**9, free=200_000))
+    assert main(command.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "no room" in line
+
+
+def test_scoring_that_cannot_work_is_refused_before_the_fit(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.cluster", None)
+    with pytest.raises(mpinmf.InputError, match="scikit-learn"):
+        mpinmf.factorize("lowrank:4x3", 2, labels=[0, 0, 1, 1], clustering="kmeans", callback=pytest.fail)
+
+
+def test_scoring_that_fails_all_the_same_leaves_the_fit(monkeypatch):
+    monkeypatch.setattr("mpinmf.analysis.scores.agreement", failing(errno.ENOMEM))
+    result = mpinmf.factorize("lowrank:4x3", 2, labels=[0, 0, 1, 1])
+    assert result.W.any()
+    assert "could not be scored" in result.notes[-1]
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

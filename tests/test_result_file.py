@@ -17,7 +17,7 @@ from mpinmf.dissection.tree import Tree
 from mpinmf.errors import InputError
 from mpinmf.options import Options
 from mpinmf.result import Result
-from mpinmf.runtime.timing import Spread
+from mpinmf.runtime.timing import Figures, Spread
 from mpinmf.solvers.loop import HISTORY
 
 PAGE = Path(__file__).parents[1] / "docs" / "result-file.md"
@@ -72,6 +72,7 @@ def full():
         tree=TREE,
         timings={"read": Spread(0.0, 1.0, 6.0), "a/b": Spread(1.0, 2.0, 3.0)},
         bytes_sent={"allgather": Spread(8.0, 9.0, 10.0)},
+        by_rank={"a/b": np.ones(6, [(name, float) for name in Figures._fields])},
         notes=["première", "second"],
         row_names=NAMES,
         column_names=["x", "y", "z"],

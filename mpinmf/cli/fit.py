@@ -36,7 +36,12 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
     destination = comm.on_root(lambda: Destination(arguments, default))
     with showing_progress(comm.is_root and not arguments.quiet) as callback:
         result = mpinmf.factorize(
-            arguments.input, comm=mpi_comm, gather="auto", callback=callback, **keywords
+            arguments.input,
+            comm=mpi_comm,
+            gather="auto",
+            callback=callback,
+            _on_size=destination.require_room if destination else None,
+            **keywords,
         )
     written = saved_by_root(comm, result, lambda whole: destination and destination.write(whole.save))
     nonzeros = comm.gather(result.nonzeros) if comm.size > 1 else []

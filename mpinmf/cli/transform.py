@@ -31,7 +31,14 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
         lambda: Destination(arguments, f"{input_stem(arguments.input)}-transformed.h5")
     )
     keywords = given_options(arguments)
-    result = mpinmf.transform(arguments.result, arguments.input, comm=mpi_comm, gather="root", **keywords)
+    result = mpinmf.transform(
+        arguments.result,
+        arguments.input,
+        comm=mpi_comm,
+        gather="root",
+        _on_size=destination.require_room if destination else None,
+        **keywords,
+    )
     written = comm.on_root(lambda: destination and destination.write(result.save))
     if not written:
         return None

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from mpinmf.arrays import DenseOrSparse
+from mpinmf.arrays import Array, DenseOrSparse, as_dense
 from mpinmf.data.alignment import Axis, aligned, flipped
 from mpinmf.data.validation import contiguous, prepare_option
 from mpinmf.errors import InputError, flag
@@ -20,12 +20,15 @@ from mpinmf.io.canonical import canonical_csr
 from mpinmf.io.dataset import Dataset
 from mpinmf.io.faults import blaming
 from mpinmf.io.reading import read
+from mpinmf.options import NAMED_STARTS
 from mpinmf.result import Result
 from mpinmf.runtime.timing import phase
 
 _OF_TEXT = ("encoding", "decimal")
 _OF_MARGINS = ("header", "name_column")
 _OF_THE_SAME_TABLE = ("columns", "drop_columns")
+SHARED_READING = ("transpose", "format", *_OF_TEXT, *_OF_MARGINS, *_OF_THE_SAME_TABLE)
+"""The keywords of `read` that may apply to a companion too."""
 
 
 @dataclass
@@ -67,15 +70,23 @@ class Companions:
 
     def start(
         self, source: Any, k: int, *, inner: int | None = None, signed: bool = False
-    ) -> list[DenseOrSparse]:
-        """W (m x k) and H (`inner` or k x n) in float64, from a result or a pair. H may be `signed`."""
+    ) -> tuple[DenseOrSparse, DenseOrSparse, Array | None]:
+        """W (m x k) and H (`inner` or k x n) in float64, from a result or a pair. H may be `signed`.
+
+        Last come the m x k coefficients, if it is a result of the convex model.
+        """
+        coefficients = None
+        starts = f"{flag('init')} must be {', '.join(NAMED_STARTS)} or a result file"
+        if _is_path(source) and not os.path.exists(source):  # noqa: PTH110 - Path.exists raises for some names
+            raise InputError(f"{starts}, but {source} is not.")
         with blaming(flag("init")):
             if _is_path(source):
-                if not os.path.exists(source):  # noqa: PTH110 - Path.exists raises for some names
-                    raise InputError(f"{source} is neither the name of a start nor a result file.")
                 source = _result_in(source)
             if isinstance(source, Result):
                 W, H = source.factors
+                if source.coefficients is not None:
+                    given = Dataset(source.coefficients.T, source.row_names)
+                    coefficients = as_dense(aligned(given, self.rows, Axis(k))[0].matrix)
                 source = Dataset(W, source.row_names), Dataset(H, None, source.column_names)
             if not isinstance(source, tuple | list) or len(source) != 2:
                 raise InputError("expected the name of a start, a result or a pair (W, H).")
@@ -87,10 +98,11 @@ class Companions:
                 right = self._loaded(
                     "init", source[1], Axis(inner or k, names), self.columns, (), follows=False
                 )
-        return [
+        return (
             prepare_option(left.matrix, flag("init"), "float64"),
             prepare_option(right.matrix, flag("init"), "float64", signed=signed),
-        ]
+            coefficients,
+        )
 
     def _loaded(
         self,

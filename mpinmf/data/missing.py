@@ -7,9 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
 
 from mpinmf.arrays import Sparse
+from mpinmf.data.gaps import Gaps
 from mpinmf.data.validation import contiguous, prepare_option
 from mpinmf.errors import InputError
-from mpinmf.io.canonical import canonical_csr, format_shape
+from mpinmf.io.canonical import canonical_csr
 
 _BLOCK_ENTRIES = 1 << 20
 
@@ -24,6 +25,11 @@ class Weights:
     base: int
     offsets: Sparse
 
+    @property
+    def gaps(self) -> Gaps:
+        """The entries of weight 0."""
+        return Gaps((self.offsets != 0).astype(np.float64), lists_gaps=bool(self.base))
+
     def listing_observed(self) -> "Weights":
         if not self.base:
             return self
@@ -36,7 +42,7 @@ class Weights:
 def leave_out(matrix: Any, missing: str | None, weights: Any) -> tuple[Any, Weights]:
     """The matrix with zeros for whatever its left-out entries held, and the weights. Raises InputError.
 
-    `missing` and `weights` are the options, with a file already read. A sparse matrix stays sparse.
+    `missing` and `weights` are the options, with the weights read and aligned. A sparse matrix stays sparse.
     """
     sparse = issparse(matrix)
     if missing == "unstored" and not sparse:
@@ -45,7 +51,7 @@ def leave_out(matrix: Any, missing: str | None, weights: Any) -> tuple[Any, Weig
         )
     masked = missing is not None and np.ma.isMaskedArray(matrix)
     A: Any = canonical_csr(matrix) if sparse else contiguous(matrix.data if masked else matrix)
-    given: Any = None if weights is None else _checked(weights, A.shape)
+    given: Any = None if weights is None else _checked(weights)
     gaps: Any = csr_array(A.shape, dtype=bool)
     if missing and sparse:
         gaps = _marking(A, np.isnan(A.data))
@@ -80,11 +86,6 @@ def _marking(A: Sparse, flags: Any) -> Sparse:
     return marks
 
 
-def _checked(weights: Any, shape: tuple[int, int]) -> Any:
-    if not (isinstance(weights, np.ndarray) and weights.dtype == bool and weights.ndim == 2):
-        weights = prepare_option(weights, "--weights", "float64")
-    if weights.shape != shape:
-        raise InputError(
-            f"--weights is {format_shape(weights.shape)}, but the matrix is {format_shape(shape)}."
-        )
-    return weights
+def _checked(weights: Any) -> Any:
+    is_mask = isinstance(weights, np.ndarray) and weights.dtype == bool
+    return weights if is_mask else prepare_option(weights, "--weights", "float64")

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import Array, DenseOrSparse, column_squares, row_squares
-from mpinmf.data.alignment import match_columns as match_columns
 from mpinmf.data.gaps import Gaps, column_totals, row_totals
 from mpinmf.errors import InputError
 from mpinmf.parallel.comm import Communicator

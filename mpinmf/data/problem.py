@@ -9,11 +9,14 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.data.alignment import Axis, match_columns
+from mpinmf.data.companions import SHARED_READING, Companions
 from mpinmf.data.fingerprint import agree, fingerprint
 from mpinmf.data.missing import Weights, leave_out
-from mpinmf.data.preparation import apply_steps, fit_steps, match_columns
-from mpinmf.data.validation import Part, Prepared, least_entry, prepare
+from mpinmf.data.preparation import apply_steps, fit_steps
+from mpinmf.data.validation import Part, Prepared, contiguous, least_entry, prepare
 from mpinmf.errors import InputError
+from mpinmf.io.canonical import check_shape
 from mpinmf.io.dataset import Dataset
 from mpinmf.io.faults import blaming
 from mpinmf.io.reading import read
@@ -89,10 +92,26 @@ class _Summary(NamedTuple):
     notes: list[str]
 
 
-def as_dataset(data: Any, **reading: Any) -> Dataset:
+@dataclass(frozen=True)
+class Input(Dataset):
+    """Data that remembers how it was read, since its companions may be read long after it."""
+
+    reading: dict[str, Any] = field(default_factory=dict)
+
+
+def as_dataset(data: Any, **reading: Any) -> Input:
     """`read`, which takes sources and objects alike."""
     with phase("read"):
-        return read(data, **reading)
+        found = read(data, **reading)
+    shared = data.reading if isinstance(data, Input) else {name: reading.get(name) for name in SHARED_READING}
+    fields: dict[str, Any] = vars(found) | {"reading": shared}
+    return Input(**fields)
+
+
+def companions_of(about: Dataset, shape: tuple[int, int], as_read: list[str] | None = None) -> Companions:
+    """The loader of what goes with a matrix of this `shape`, whose columns were once named `as_read`."""
+    axes = Axis(shape[0], about.row_names), Axis(shape[1], about.column_names, as_read)
+    return Companions(*axes, about.reading if isinstance(about, Input) else {})
 
 
 def load_problem(
@@ -128,19 +147,19 @@ def load_problem(
     empty = np.empty((0, given[0].shape[1]), given[0].dtype)
     local: Any = prepared.matrix if prepared else csr_array(empty) if given[0].is_sparse else empty
     largest, stored = max(summary.largest for summary in given), sum(summary.stored for summary in given)
+    bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
+    if options.is_weighted:
+        weights = _agreed_weights(comm, weights, (int(bounds[-1]), local.shape[1]), is_fit=fitted is None)
     if options.steps:
         with phase("prepare"):
-            local, learned = _with_steps(comm, local, options.steps, learned)
+            local, learned = _with_steps(comm, local, options.steps, learned, weights)
             largest = max(comm.allgather(float(abs(local).max()) if local.size else 0.0))
     unit = unit_for(largest, local.dtype)
     local = _in_units(local, unit)
 
     about = _about(comm, dataset, empty, distributed)
-    bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
     checks = [note for summary in (given[:1] if part else given) for note in summary.notes]
     notes = [*about.notes, *matching, *checks]
-    if options.is_weighted:
-        weights = _agreed_weights(comm, weights, (int(bounds[-1]), local.shape[1]))
     return Problem(local, bounds, stored, unit, about, notes, weights, learned or {})
 
 
@@ -177,9 +196,14 @@ def _read_rows(
 def _masked(dataset: Dataset, own_names: list[str] | None, options: Options) -> tuple[Dataset, Weights]:
     """The rows with zeros for the entries that are left out, and the weights."""
     with phase("check"):
-        given = _weights_for(dataset, own_names, options.weights)
-        matrix, weights = leave_out(dataset.matrix, options.missing, given)
-    return replace(dataset, matrix=matrix), weights
+        matrix, given, notes = dataset.matrix, None, dataset.notes
+        if options.weights is not None:
+            shape = np.shape(matrix) if hasattr(matrix, "shape") else contiguous(matrix).shape
+            check_shape(shape)
+            companions = companions_of(dataset, shape, own_names)
+            given, notes = companions.weights(options.weights), (*notes, *companions.notes)
+        matrix, weights = leave_out(matrix, options.missing, given)
+    return replace(dataset, matrix=matrix, notes=notes), weights
 
 
 def _checked_rows(
@@ -223,17 +247,15 @@ def _about(comm: Communicator, dataset: Dataset | None, empty: Array, distribute
     row_names, labels = (_of_all_rows(comm, each if dataset else []) for each in (own.row_names, own.labels))
     column_names = next(filter(None, comm.gather(own.column_names)), None)
     notes = tuple(dict.fromkeys(note for notes in comm.gather(own.notes) for note in notes))
-    return Dataset(empty, row_names, column_names, own.description, labels, notes=notes)
-
-
-def _weights_for(dataset: Dataset, own_names: list[str] | None, weights: Any) -> Any:
-    """The weights, with the columns of `dataset`. Without names, they are in the data's own first order."""
-    if weights is None:
-        return None
-    given = as_dataset(weights, _kept=dataset.column_names or ())
-    if given.column_names is None and own_names and np.shape(given.matrix)[1:] == (len(own_names),):
-        given = replace(given, column_names=own_names)
-    return match_columns(given, dataset.column_names)[0].matrix
+    return replace(
+        own,
+        matrix=empty,
+        row_names=row_names,
+        column_names=column_names,
+        labels=labels,
+        image_shape=None,
+        notes=notes,
+    )
 
 
 def _read_together(
@@ -258,13 +280,14 @@ def _read_together(
 
 
 def _with_steps(
-    comm: Communicator, local: DenseOrSparse, steps: list[str], learned: Any
+    comm: Communicator, local: DenseOrSparse, steps: list[str], learned: Any, weights: Weights | None
 ) -> tuple[DenseOrSparse, Any]:
     """The prepared rows, and what the steps have learned: now, if `learned` is None. Communicates."""
+    gaps = weights.gaps if weights else None
     if learned is None:
-        return fit_steps(comm, local, steps)
+        return fit_steps(comm, local, steps, gaps)
     with comm.agreeing():
-        return apply_steps(local, steps, learned), None
+        return apply_steps(local, steps, learned, gaps), None
 
 
 def _of_all_rows(comm: Communicator, own: Any) -> Any:
@@ -277,11 +300,18 @@ def _of_all_rows(comm: Communicator, own: Any) -> Any:
     )
 
 
-def _agreed_weights(comm: Communicator, own: Weights | None, shape: tuple[int, int]) -> Weights:
+def _agreed_weights(
+    comm: Communicator, own: Weights | None, shape: tuple[int, int], *, is_fit: bool
+) -> Weights:
     """The same base on every rank, and the one with the shorter list where both would do. Communicates."""
     own = own or Weights(1, csr_array((0, shape[1])))
     bases, counts = zip(*comm.allgather((own.base, own.offsets.nnz)), strict=True)
-    return own if all(bases) and 2 * sum(counts) <= math.prod(shape) else own.listing_observed()
+    if all(bases) and 2 * sum(counts) <= math.prod(shape):
+        return own
+    own = own.listing_observed()
+    if is_fit and not comm.any(bool(own.offsets.count_nonzero())):
+        raise InputError("every entry of the matrix is missing or has weight 0, so there is nothing to fit.")
+    return own
 
 
 def _prepare(

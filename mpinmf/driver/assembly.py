@@ -71,6 +71,7 @@ def assemble(job: Job, solution: Solution, gather: str, **facts: Any) -> Result:
         row_names=about.row_names and about.row_names[rows.start : rows.stop],
         column_names=about.column_names and about.column_names[columns.start : columns.stop],
         feature_names=problem.feature_names if gather == "root" else comm.broadcast(problem.feature_names),
+        fixed_names=comm.broadcast(job.givens.fixed_names) if fixed else None,
         image_shape=about.image_shape,
         versions=loaded_versions(),
         description=about.description,

@@ -24,6 +24,9 @@ from mpinmf.runtime.timing import phase
 from mpinmf.solvers.monitor import Callback, Monitor
 from mpinmf.solvers.solve import Solution
 
+# What HDF5 spends on a string beside its characters.
+_BYTES_PER_NAME = 32
+
 
 class Call(NamedTuple):
     """The arguments of `factorize`, checked, and the threads that this rank has."""
@@ -35,7 +38,7 @@ class Call(NamedTuple):
     gather: str = "root"
     callback: Callback | None = None
     on_size: Callable[[int], None] | None = None
-    """Told on the root, before any iteration, the least bytes that the factors will take."""
+    """Told on the root, before any iteration, the least bytes that the factors and their names will take."""
 
 
 def fit_once(comm: Communicator, call: Call) -> Result:
@@ -66,14 +69,19 @@ def transform_once(comm: Communicator, call: Call, fitted: Result | None) -> Res
     _announce_size(job, call, 1 if job.problem.is_sparse else job.options.k)
     job, solution = transform_rows(job, model_for(job.options), fitted)
     result = assemble(job, solution, call.gather, method="transform", reason="", threads=call.threads)
+    result.fixed_names = comm.broadcast(fitted and fitted.fixed_names)
     return _scored(job, result, labels)
 
 
 def _job(comm: Communicator, call: Call, fitted: Result | None = None) -> Job:
     options = call.options
     problem = load_problem(comm, call.data, options, call.distributed, fitted, takes_signed_data(options))
-    if call.gather == "none" and comm.size > 1 and comm.broadcast(problem.about.labels is not None):
-        raise InputError('scoring labels needs all of W, so it cannot go with gather="none".')
+    if comm.broadcast((labels := problem.about.labels) is not None):
+        from mpinmf.analysis.scores import check_scoring
+
+        if call.gather == "none" and comm.size > 1:
+            raise InputError('scoring labels needs all of W, so it cannot go with gather="none".')
+        comm.on_root(lambda: None if labels is None else check_scoring(labels, options.k, options.clustering))
     monitor = Monitor(call.callback, options.time_limit)
     monitor.active = comm.any(monitor.active)
     return new_job(comm, problem, options, monitor)
@@ -123,7 +131,15 @@ def _solve_multifrontal(job: Job, model: Any) -> tuple[Solution, Any]:
 
 
 def _announce_size(job: Job, call: Call, per_row: int) -> None:
-    size = sum(job.problem.shape) * per_row * job.problem.dtype.itemsize
+    if not job.comm.broadcast(call.on_size is not None):
+        return
+    problem = job.problem
+    names = (*(problem.about.row_names or ()), *(problem.about.column_names or ()))
+    size = (
+        sum(problem.shape) * per_row * problem.dtype.itemsize
+        + len(names) * _BYTES_PER_NAME
+        + sum(map(len, names))
+    )
     job.comm.on_root(lambda: call.on_size and call.on_size(size))
 
 
@@ -133,7 +149,12 @@ def _scored(job: Job, result: Result, labels: Any) -> Result:
         return result
     from mpinmf.analysis.scores import score_labels
 
-    how: dict[str, Any] = {"clustering": job.options.clustering, "seed": job.options.seed}
+    def score() -> tuple[dict[str, float], list[str]]:
+        try:
+            return score_labels(result, labels, clustering=job.options.clustering, seed=job.options.seed), []
+        except Exception as error:
+            return {}, [f"the labels could not be scored: {error!r}"]
+
     with phase("score"):
-        scores = job.comm.broadcast(job.comm.on_root(lambda: score_labels(result, labels, **how)))
-    return replace(result, figures=result.figures | scores)
+        scores, notes = job.comm.broadcast(job.comm.on_root(score))
+    return replace(result, figures=result.figures | scores, notes=result.notes + notes)

@@ -19,6 +19,7 @@ from mpinmf.arrays import Array, DenseOrSparse, as_dense
 from mpinmf.errors import InputError, worded
 from mpinmf.estimators.samples import Samples, on_each_rank, take_samples
 from mpinmf.estimators.wording import EstimatorWording
+from mpinmf.io.canonical import canonical_csr
 from mpinmf.io.dataset import Dataset
 from mpinmf.result import Result
 from mpinmf.runtime.log import deliver
@@ -227,6 +228,7 @@ class Reconstructor(Projector):
         check_is_fitted(self)
         if np.ndim(X) == 1:
             return self.inverse_transform(X.reshape(1, -1) if issparse(X) else [X])[0]
+        X = canonical_csr(X) if issparse(X) and X.nnz else X
         W, basis = check_array(X, accept_sparse="csr", ensure_min_samples=0), self._basis
         if W.shape[1] != basis.k:
             raise InputError(f"X has {W.shape[1]} columns, but there are {basis.k} components.")

@@ -199,7 +199,9 @@ class NMF(Reconstructor):
         shape = on_each_rank(self.comm, lambda: None if W is None or H is None else np.shape(H))[1][0]
         if shape is None or len(shape) != 2:
             raise InputError('init="custom" needs two matrices: fit(X, W=..., H=...).')
-        return self._fit(X, init=(W, H), **({"k": shape[0]} if self.n_components == "auto" else {}))
+        return self._fit(
+            X, init=(W, H), sort=False, **({"k": shape[0]} if self.n_components == "auto" else {})
+        )
 
     def _options(self, shape: tuple[int, int]) -> dict[str, Any]:
         m, n = shape

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
 from mpinmf.errors import InputError
+from mpinmf.io.canonical import canonical_csr
 from mpinmf.parallel.join import joined
 
 
@@ -49,6 +51,9 @@ def take_samples(estimator: Any, X: Any, *, reset: bool) -> Samples:
         if np.ma.isMaskedArray(X):
             # Conversion would drop the mask and expose what lies under it.
             X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
+        if issparse(X) and X.ndim == 2 and X.dtype.kind in "biu" and X.nnz:
+            # Conversion would sum duplicate entries in their own narrow type.
+            X = canonical_csr(X)
         X = validate_data(
             estimator,
             X,

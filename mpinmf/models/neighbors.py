@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, row_squares, transposed
 from mpinmf.data.job import Job
 from mpinmf.data.problem import Problem
-from mpinmf.errors import InputError
+from mpinmf.errors import InputError, flag
 from mpinmf.models.similarity import all_samples, made_from_samples
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
@@ -53,11 +53,13 @@ def neighbor_graph(job: Job) -> tuple[Problem, Array]:
     """
     comm, asked, m, k = job.comm, job.options.neighbors, job.problem.shape[0], job.options.k
     if job.options.symmetrize:
-        raise InputError("--symmetrize is for a square similarity matrix; a neighbour graph is symmetric.")
+        raise InputError(
+            f"{flag('symmetrize')} is for a square similarity matrix; a neighbour graph is symmetric."
+        )
     if isinstance(asked, int) and asked >= m:
-        raise InputError(f"--neighbors must be less than the number of rows, which is {m}.")
+        raise InputError(f"{flag('neighbors')} must be less than the number of rows, which is {m}.")
     count = asked if isinstance(asked, int) else _usual_count(m)
-    job.require_memory(80 * m * count, "the neighbour graph", "Use fewer --neighbors.")
+    job.require_memory(80 * m * count, "the neighbour graph", f"Use fewer {flag('neighbors')}.")
     with phase("graph", whole=True):
         # Copies would be each other's only neighbours, so the search is among distinct samples.
         points = all_samples(job)

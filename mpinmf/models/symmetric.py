@@ -8,7 +8,7 @@ from mpinmf.arrays import Sparse, over
 from mpinmf.data.distribution import Distributed
 from mpinmf.data.job import Form, Job
 from mpinmf.data.problem import Problem
-from mpinmf.errors import InputError, flag
+from mpinmf.errors import InputError, flag, wording
 from mpinmf.linalg.columns import norms_of, scaled
 from mpinmf.models.clusters import graph_clusters, matched, mean_degrees
 from mpinmf.models.combinations import require
@@ -49,10 +49,7 @@ class Symmetric(Model):
             advice = f" If its rows are samples, use {flag('neighbors', 'auto')}."
             problem = checked_similarity(job, advice)
             if least_entry(replace(job, problem=problem)) < 0:
-                raise InputError(
-                    "the similarity matrix has negative entries: choose --negatives abs, clip or "
-                    f"shift-nonzeros.{advice}"
-                )
+                raise InputError(wording().negative_entries("negative entries") + advice)
         self._is_scaled = options.scaling == "ncut" or (options.scaling == "auto" and from_samples)
         return scaled_for_cuts(replace(job, problem=problem))[0] if self._is_scaled else problem
 

@@ -40,6 +40,8 @@ class Record:
     timings: dict[str, Spread] = field(default_factory=dict)
     """Seconds in each phase, over the ranks."""
     bytes_sent: dict[str, Spread] = field(default_factory=dict)
+    by_rank: dict[str, Array] = field(default_factory=dict)
+    """For each phase, a record array with an entry for each rank and the fields of `timing.Figures`."""
     figures: dict[str, float] = field(default_factory=dict)
     """What else the model or loss reports, such as the divergence."""
     parts: dict[str, DenseOrSparse] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mpinmf.arrays import DenseOrSparse
+from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.errors import InputError
 from mpinmf.io.store.hdf5 import (
     created,
@@ -91,6 +91,7 @@ def read_result(path: str | os.PathLike[str], kind: type[R]) -> R:
             tree=stored_tree(file),
             timings=_stored_spreads(file["timings"]),
             bytes_sent=_stored_spreads(file["bytes_sent"]),
+            by_rank=_stored_ranks(file["by_rank"]) if "by_rank" in file else {},
             figures={name: float(value) for name, value in file["figures"].attrs.items()},
             parts=parts,
             notes=read_texts(file["notes"]),
@@ -160,6 +161,10 @@ def _store(file: h5py.File, result: Record) -> None:
     file.create_group("figures").attrs.update(result.figures)
     file.create_group("versions").attrs.update(result.versions)
     _store_spreads(file.create_group("bytes_sent"), result.bytes_sent)
+    if result.by_rank:
+        group = file.create_group("by_rank")
+        write_texts(group, "phase", result.by_rank)
+        write_values(group, {"figures": np.stack(list(result.by_rank.values()))})
     if result.tree is not None:
         store_tree(file, result.tree)
 
@@ -172,6 +177,10 @@ def _stored_parts(file: h5py.File) -> dict[str, DenseOrSparse]:
         raise ValueError(f"{broken[0]} cannot be opened")
     matrices = {name: entry for name, entry in entries if "encoding-type" in entry.attrs}
     return {name: read_matrix(entry) for name, entry in matrices.items() if name not in ("W", "H")}
+
+
+def _stored_ranks(group: h5py.Group) -> dict[str, Array]:
+    return dict(zip(read_texts(group["phase"]), group["figures"][()], strict=True))
 
 
 def _store_spreads(group: h5py.Group, spreads: dict[str, Spread]) -> None:
