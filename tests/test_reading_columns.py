@@ -178,3 +178,21 @@ def test_notes_on_a_fit_that_says_nothing(kind):
     rank, norm = input_notes(Communicator(), kind(A), A.shape, 8, list("abcdefgh"))
     assert "number of columns, 8" in rank
     assert f"{(A[:, [2, 5]] ** 2).sum() / (A**2).sum():.2%} of the squared norm is in column c, f," in norm
+
+
+def test_sparse_ratings_are_told_by_their_spread(saved):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(1, [200, 900, 6], (100, 3)), columns=["who", "what", "stars"])
+    assert "--format triplets" in refusal(saved(frame.to_csv(index=False)))
+
+
+def test_a_length_is_known_by_its_interval_and_coordinates_may_come_last():
+    check(
+        read(annotated(on="c", left=STARTS, right=STARTS + LENGTHS, side="+", size=LENGTHS)),
+        COUNTS,
+        GENES,
+        SAMPLES,
+    )
+    check(read(COUNTS.assign(x=np.arange(300) % 20, y=np.arange(300) // 20)), COUNTS, GENES, SAMPLES)
+    with pytest.raises(ValueError, match="column mass could be annotation"):
+        read(annotated(mass=LENGTHS / 7, adduct="H"))

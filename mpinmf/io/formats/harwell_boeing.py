@@ -14,14 +14,14 @@ from mpinmf.arrays import Array
 from mpinmf.errors import InputError
 from mpinmf.io.canonical import canonical_csr, check_shape
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.text import open_bytes
+from mpinmf.io.formats.text import open_text
 
 _MIRROR_SIGNS = {"s": 1, "h": 1, "z": -1}
 
 
 def read_harwell_boeing(path: Path, request: Request) -> Contents:
-    with open_bytes(path) as file:
-        _, counts, sizes, formats = (file.readline().decode("latin-1").lower() for _ in range(4))
+    with open_text(path, request.encoding or "latin-1") as file:
+        _, counts, sizes, formats = (file.readline().lower() for _ in range(4))
         _, *n_lines = map(int, counts.split())
         kind, (m, n, n_entries) = sizes.split()[0], map(int, sizes.split()[1:4])
         if not re.fullmatch("[ripq][surhz]a", kind):
@@ -41,16 +41,18 @@ def read_harwell_boeing(path: Path, request: Request) -> Contents:
     return Contents(matrix, f"Harwell-Boeing, type {kind.upper()}")
 
 
-def _numbers(lines: list[bytes], form: str, count: int) -> Array:
+def _numbers(lines: list[str], form: str, count: int) -> Array:
     """Fields may touch, an exponent may start with D or with its sign alone, and blanks mean nothing."""
     letter, width = re.findall(r"([iefdg])s?(\d+)", form)[0]
-    cells = b" ".join(lines).split()
+    cells = " ".join(lines).split()
     if len(cells) != count:
         size = int(width)
         # Punched cards were numbered after their last field.
         length = size * int(re.findall(r"(\d*)[iefdg]", form)[0] or 1)
-        whole = b"".join(line.rstrip(b"\r\n")[:length].ljust(length) for line in lines)
-        cells = [cell.replace(b" ", b"") for cell in np.frombuffer(whole, f"S{size}")[:count].tolist()]
+        whole = "".join(line.rstrip()[:length].ljust(length) for line in lines)
+        cells = [
+            whole[at : at + size].replace(" ", "") for at in range(0, min(len(whole), size * count), size)
+        ]
     if len(cells) != count or not all(cells):
         raise InputError(
             f"the file is truncated or its header is wrong: {count:,} numbers should follow in {form}."
@@ -60,5 +62,5 @@ def _numbers(lines: list[bytes], form: str, count: int) -> Array:
     try:
         return np.fromiter(map(float, cells), float, count)
     except ValueError:
-        text = re.sub(rb"(?<=[\d.])(?:[dD]|(?=[-+]))", b"e", b" ".join(cells))
+        text = re.sub(r"(?<=[\d.])(?:[dD]|(?=[-+]))", "e", " ".join(cells))
         return np.fromiter(map(float, text.split()), float, count)

@@ -24,7 +24,7 @@ from mpinmf.io.formats.tables.cells import (
     is_whole,
     names_one,
 )
-from mpinmf.io.formats.tables.evidence import FEW, GRID, find_annotation, find_key
+from mpinmf.io.formats.tables.evidence import FEW, GRID, find_annotation, find_key, trailing_grid
 from mpinmf.io.formats.tables.margins import without_margins
 from mpinmf.io.formats.tables.selection import selection
 
@@ -101,7 +101,10 @@ def from_columns(
         numbers, numeric = numbers[rows, staying], numeric[staying]
         if seeks and not chosen and numbers.dtype.kind != "c" and min(numbers.shape) > 1:
             words = [j for j in sorted(roles) if roles[j] == _TEXT]
-            if found := _by_numbers(columns, request, numbers, numeric, names and names[rows], words, kept):
+            # Beside names of their own, the rows may have coordinates, one of them known by its heading.
+            later = [j for j in roles if roles[j] == _IDS and j > max(naming, default=-1)]
+            before = loaded.cells(later[-1]) if later else names
+            if found := _by_numbers(columns, request, numbers, numeric, before and before[rows], words, kept):
                 numbers = numbers[:, [i for i, j in enumerate(numeric) if j not in found]]
                 numeric, roles = [j for j in numeric if j not in found], roles | found
                 names, naming = named()
@@ -158,8 +161,9 @@ def _by_numbers(
 ) -> dict[int, str]:
     """The columns that firm evidence sets aside. Raises InputError with any other as a question."""
     found: dict[int, str] = {}
-    is_narrow = not names and len(numeric) <= 2 + FEW
-    if (key := find_key(numbers, names)) and not (places := {numeric[i] for i in key.columns}) & {*kept}:
+    is_narrow = (not names or is_counter(names)) and len(numeric) <= 2 + FEW
+    key = find_key(numbers, names) or trailing_grid(numbers)
+    if key and not (places := {numeric[i] for i in key.columns}) & {*kept}:
         if is_narrow and len(places) == 2 and (len(numeric) == 3 or key.what != GRID):
             if request.is_table:
                 return {}
@@ -167,7 +171,7 @@ def _by_numbers(
         if not key.is_firm:
             raise _question(columns, sorted(places), numeric, key.what)
         found = dict.fromkeys(places, _IDS)
-        numbers, numeric = numbers[:, len(places) :], numeric[len(places) :]
+        numbers, numeric = np.delete(numbers, key.columns, 1), [j for j in numeric if j not in places]
     after_text = np.searchsorted(words, numeric).tolist()
     runs = [list(run) for _, run in itertools.groupby(range(len(numeric)), after_text.__getitem__)]
     for finding in find_annotation(numbers, runs):

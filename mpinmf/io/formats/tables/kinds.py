@@ -5,7 +5,7 @@ import numpy as np
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Request
 from mpinmf.io.formats.registry import COUNT_WORDS
-from mpinmf.io.formats.tables.cells import could_name, holds_numbers, is_text, is_whole
+from mpinmf.io.formats.tables.cells import could_name, holds_numbers, is_text, is_whole, names_one
 from mpinmf.io.formats.tables.columns import could_be_entries
 from mpinmf.io.formats.tables.entries import VALUE_HEADING, entry_rows, has_header, known_heading
 from mpinmf.io.formats.tables.evidence import FEW
@@ -26,7 +26,8 @@ def kind_of_list(sample: Sample, request: Request) -> str | None:
     if not heading and (request.columns is not None or width > 4 + FEW):
         return None
     is_headed = has_header(rows) if request.header is None else request.header
-    chosen, dropped = selection(request, (top + [""] * width)[:width])
+    top = (top + [""] * width)[:width]
+    chosen, dropped = selection(request, top)
     if heading and dropped.isdisjoint(heading.pair) and {*heading.pair} <= {*(chosen or heading.pair)}:
         ids = [cell for row in rows[1:] for j in heading.pair for cell in row.cells[j : j + 1] if cell]
         if could_name(ids):
@@ -47,14 +48,11 @@ def kind_of_list(sample: Sample, request: Request) -> str | None:
             return "triplets" if further else "edges"
         is_doubtful = (are_ids and n_values < 2) or (not is_headed and (are_ids or len(further) == 1))
     elif is_headed:
-        is_doubtful = (
-            repeats
-            and len(further) < 2
-            and (all(map(is_text, first)) or bool(VALUE_HEADING.fullmatch(top[used[-1]])))
-        )
+        is_marked = VALUE_HEADING.fullmatch(top[used[-1]]) or all(names_one(top[j]) for j in used[:2])
+        is_doubtful = repeats and len(further) < 2 and (all(map(is_text, first)) or bool(is_marked))
     elif all(map(is_text, first)):
         is_doubtful = repeats and (is_key or len(further) < 2)
-    elif not further and len(body) >= _MANY_PAIRS and len({*first, *second}) < 2 * len(body):
+    elif not further and is_key and len(body) >= _MANY_PAIRS and len({*first, *second}) < 2 * len(body):
         return "edges"
     else:
         has_counts = rows[0] != sample.records[0] and not is_text(sample.records[0].cells[0])

@@ -206,7 +206,8 @@ def _is_header(top: Row, cells: list[str], body: list[list[str]], numeric: list[
     if len(numbers) > 1 and are_years(numbers) and not any(are_years(row[:1]) for row in below):
         return True
     if any(map(is_text, values)):
-        if 2 * len(numbers) < len(values) or (is_counter(numbers) and is_text(corner) and len(numbers) > 1):
+        is_axis = (is_counter(numbers) and len(numbers) > 1) or (len(numbers) > 5 and is_monotone(numbers))
+        if 2 * len(numbers) < len(values) or (is_axis and is_text(corner)):
             return True
         raise _unclear(top, "it holds both text and numbers")
     fractions = [not is_whole(cell) for row in below for cell in row]

@@ -40,7 +40,7 @@ def without_margins(
             start = 1
         if stop - start < len(lines):
             notes.append(f"totals left out: {kind} {names[start - 1]}")
-        elif marked := _summaries(names, lines, kept):
+        if marked := _summaries(names[:stop], lines[:stop], kept):
             start, stop = (start, marked.start) if marked.start else (marked.stop, stop)
             notes.append(f"counts of unassigned reads left out: {kind} {', '.join(names[i] for i in marked)}")
         staying.append(slice(start, stop))
