@@ -24,7 +24,7 @@ from mpinmf.solvers.side import dense_side
 from mpinmf.solvers.solve import Solution
 from mpinmf.solvers.start import lift_zeros
 
-_INNER_STEPS, _ROUNDS_TO_FIT_A_START = 4, 10
+_INNER_STEPS, _ROUNDS_TO_FIT_A_START = 4, 30
 # Multiplicative steps start from indicators plus about this much, as in the paper.
 _BACKGROUND = 0.2
 _NO_GAPS = "components are mixes of whole rows"
