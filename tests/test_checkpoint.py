@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from references import kkt_residual
 from resuming import DENSE, RUNS, SPARSE, after_a_signal, assert_same_run, run_named
 
 from mpinmf import factorize
@@ -160,3 +161,32 @@ def test_the_layout_is_the_one_that_later_releases_must_read(path):
         assert file["identity/matrix"][0] == pytest.approx(left @ np.arange(6).reshape(2, 3) @ right)
         assert len(file["loop/stopping/history"]) == 1
         assert file["loop/factors/right/best/0/values"].shape == (3, 1)
+
+
+@pytest.mark.parametrize("name", ["hals", "admm", "kl", "symmetric", "tri", "leaves"])
+def test_a_finished_run_goes_on_under_a_higher_max_iter(path, name):
+    data, options = run_named(name)
+    first = factorize(data, checkpoint=path, **options | {"max_iter": 2, "tol": 0})
+    second = factorize(data, checkpoint=path, **options | {"max_iter": 9, "tol": 0})
+    assert (second.resumed_from, second.n_iter) == (2, 9)
+    np.testing.assert_allclose(second.history["objective"][:1], first.history["objective"][:1])
+    assert second.history["objective"][-1] <= first.history["objective"][-1] + 1e-12
+
+
+def test_a_converged_run_goes_on_only_under_a_lower_tol(path):
+    first = fit(path, SPARSE, max_iter=400, tol=1e-2, init="random")
+    assert fit(path, SPARSE, max_iter=500, tol=1e-2, init="random").n_iter == first.n_iter
+    closer = fit(path, SPARSE, max_iter=500, tol=1e-9, init="random")
+    assert (closer.resumed_from, closer.converged) == (first.n_iter, True)
+    assert closer.relative_error < first.relative_error
+    assert kkt_residual(SPARSE, closer.W, closer.H) < 1e-3
+
+
+def test_restarts_are_stopped_and_resumed_start_by_start(path):
+    options, stops = {"k": 3, "max_iter": 3, "restarts": 3}, 0
+    while (result := after_a_signal(DENSE, checkpoint=path, **options)) is None:
+        stops += 1
+    expected = factorize(DENSE, **options)
+    assert stops == result.resumed_from == 9
+    assert_same_run(result, expected)
+    np.testing.assert_allclose(result.stability, expected.stability)

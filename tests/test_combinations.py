@@ -69,13 +69,14 @@ def violations(model, data, result, options, fixed=0):
     V = (result.H if result.S is None else result.S @ result.H).T
     up, down = (weights, weights * data / fitted) if "loss" in options else (weights * fitted, weights * data)
     on_w = up @ V + slopes(W, "w", options), down @ V
-    on_v = up.T @ W + slopes(V, "h", options), down.T @ W
+    on_h = slopes(V * (np.arange(V.shape[1]) >= fixed), "h", options)
+    on_v = up.T @ W + on_h, down.T @ W
     if model == "symmetric":
         return [violation(W[:, fixed:], (on_w[0] + on_v[0])[:, fixed:], (on_w[1] + on_v[1])[:, fixed:])]
     found = [violation(W, *on_w, only_support=model in ("orthogonal W", "tri"))]
     if model == "semi":
-        gradient, threshold = (up - down).T @ W, slopes(V, "h", options)
-        excess = np.where(V != 0, gradient + np.sign(V) * threshold, np.maximum(abs(gradient) - threshold, 0))
+        gradient = (up - down).T @ W
+        excess = np.where(V != 0, gradient + np.sign(V) * on_h, np.maximum(abs(gradient) - on_h, 0))
         return [*found, abs(excess[:, fixed:]).max() / abs(on_v[1]).max()]
     if model == "convex":
         return [*found, violation(result.coefficients.T, data @ on_v[0], data @ on_v[1])]
@@ -167,7 +168,8 @@ def test_a_result_is_a_start_that_loses_nothing(model, unit):
     assert again.relative_error <= first.relative_error * (1 + 1e-9)
     np.testing.assert_allclose(again.W, first.W, atol=0.02 * first.W.max())
     pair = factorize(data * unit, 3, init=(first.W, first.H), max_iter=5, **options)
-    assert pair.relative_error < 1.02 * first.relative_error
+    # The convex model has to find coefficients for a bare H.
+    assert pair.relative_error < (1.05 if model == "convex" else 1.001) * first.relative_error
 
 
 @pytest.mark.parametrize("loss", ["frobenius", "kl"])

@@ -6,13 +6,14 @@ its factors agree they are a stationary point of ||A - W W^T||^2.
 """
 
 from dataclasses import replace
-from math import sqrt
+from math import exp, sqrt
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, vstack
+from scipy.special import xlogy
 
-from mpinmf.arrays import Array, Sparse, column_squares, row_squares
+from mpinmf.arrays import Array, Sparse, column_squares, over, row_squares, scale_columns
 from mpinmf.data.job import Job
 from mpinmf.dissection.tree import Tree
 from mpinmf.methods.multifrontal.method import solve_multifrontal
@@ -23,6 +24,7 @@ from mpinmf.solvers.solve import Solution
 
 # Of a typical row's sum, which bounds the eigenvalues that would pull the factors apart. More slows the fit.
 _COUPLING = 0.25
+_SCALING_STEPS = 10
 
 
 def solve_symmetric(job: Job, model: Symmetric) -> tuple[Solution, Tree]:
@@ -37,9 +39,11 @@ def solve_symmetric(job: Job, model: Symmetric) -> tuple[Solution, Tree]:
         A = rows_to_ranges(comm, csr_array(problem.take_local()), held, bounds)
     degrees, squares, first = A.sum(axis=1, dtype=float), row_squares(A), int(bounds[comm.rank])
     trace = A.diagonal(first).sum(dtype=float) if len(rows) else 0.0
-    weighted, squared_norm, trace = comm.allreduce(np.array([degrees @ squares, squares.sum(), trace]))
-    # Rounded, so that the order of the sums cannot change it.
-    a = float(np.float32(_COUPLING * weighted / (squared_norm or 1)))
+    logarithms, squared_norm, trace = comm.allreduce(
+        np.array([xlogy(squares, degrees).sum(), squares.sum(), trace])
+    )
+    # A geometric mean, which a few dense rows do not sway; rounded, so that the order of sums cannot either.
+    a = float(np.float32(_COUPLING * exp(logarithms / squared_norm))) if squared_norm else 0.0
     growth = 1 + a * (2 * trace + a * m) / (squared_norm or 1)
 
     def unshifted(objective: Any) -> Any:
@@ -55,9 +59,14 @@ def solve_symmetric(job: Job, model: Symmetric) -> tuple[Solution, Tree]:
         whole = model.alike_for_copies(
             csr_array(vstack(comm.allgather((W + H_t) * W.dtype.type(0.5)), format="csr"))
         )
-        W, wide = whole[rows], whole.astype(np.float64, copy=False)
-        overlap = comm.allreduce(np.array([(A @ wide).multiply(W).sum()]))[0]
-        error = squared_norm - 2 * overlap + (wide.T @ wide).power(2).sum()
+        wide = whole.astype(np.float64, copy=False)
+        overlaps = comm.allreduce(np.asarray((A @ wide).multiply(wide[rows]).sum(axis=0)))
+        products, weights = (wide.T @ wide).power(2), np.ones(job.options.k)
+        # Where the two factors still differed, their mean has the wrong size.
+        for _ in range(0 if job.settings.penalties else _SCALING_STEPS):
+            weights *= over(overlaps, products @ weights)
+        whole = scale_columns(whole, np.sqrt(weights))
+        W, error = whole[rows], squared_norm - weights @ (2 * overlaps - products @ weights)
     history = solution.history.copy()
     history["objective"] = unshifted(history["objective"])
     history["relative_error"] = np.sqrt(history["objective"])
