@@ -12,7 +12,7 @@ from mpinmf.driver.assembly import GATHERS, record_timings
 from mpinmf.driver.fit import Call, fit_once, transform_once
 from mpinmf.errors import InputError
 from mpinmf.models.combinations import check_combination
-from mpinmf.options import ROOTS_OWN, TRANSFORM_OPTIONS, Options
+from mpinmf.options import ROOTS_OWN, TRANSFORM_OPTIONS, Options, described_options
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.join import joined
 from mpinmf.parallel.threads import choose_threads, use_threads
@@ -40,14 +40,43 @@ def factorize(
 ) -> Result:
     """Find non-negative W (m x k) and H (k x n) with W H close to the m x n matrix `data`.
 
-    `data` is an array, a scipy sparse matrix, a `Dataset`, a path or a generator's spec. `options` are
-    those of `mpinmf fit`, with underscores. `callback` is given a `Progress`, and may return True to stop.
+        Parameters
+        ----------
+        data : array, sparse matrix, DataFrame, AnnData, Dataset or str
+            Samples are rows. A str is a path, or a generator such as "mesh:200x200". It is never changed.
+        k : int
+            The number of components.
+        comm : mpi4py communicator, optional
+            All its ranks then call this together, with the same options. `data` is rank 0's, and the ranks
+            share the reading of a large file.
+        distributed : bool
+            Each rank passes its own block of rows instead, in rank order.
+        gather : "all", "root", "none" or "auto"
+            Who gets the factors. "none" leaves each rank a range of W's rows and of H's columns; "auto" is
+            "none" for large dense factors, and otherwise "root".
+        callback : callable, optional
+            Is given a `Progress` after each iteration, and may return True to end the run.
+        **options
+            Those of `mpinmf fit`, with underscores:
 
-    With an mpi4py communicator `comm`, all its ranks call this together, with the same options. `data`
-    is then rank 0's, unless `distributed` says that each rank passes its own block of rows. The ranks
-    read a large file together where its format allows. `gather` says who gets the factors: "all" ranks,
-    the "root", or "none", which leaves each rank a range of W's rows and of H's columns; "auto" is "none"
-    for large dense factors and otherwise "root". Bad input raises ValueError, on every rank.
+    {options}
+
+        Returns
+        -------
+        Result
+            With `W` (m x k), `H` (k x n), `relative_error`, `labels`, `notes` and `save`.
+
+        Raises
+        ------
+        InputError
+            A ValueError, on every rank, for bad data or options.
+
+        Examples
+        --------
+        >>> import mpinmf
+        >>> result = mpinmf.factorize("lowrank:300x200,rank=5", 5, max_iter=100)
+        >>> result.W.shape, result.H.shape
+        ((300, 5), (5, 200))
     """
     with keep_ledger() as ledger, joined(comm) as world:
         checked = _agreed_options(world, {"k": k, **options}, gather, distributed)
@@ -63,6 +92,9 @@ def factorize(
     return result
 
 
+factorize.__doc__ = (factorize.__doc__ or "").replace("{options}", described_options())
+
+
 def transform(
     result: Result | str | os.PathLike[str] | None,
     data: Any,
@@ -75,9 +107,31 @@ def transform(
 ) -> Result:
     """The best W for new rows, with the H and the penalties of `result`, which may be a file.
 
-    The other arguments are those of `factorize`; `result` is rank 0's. The options are those of
-    reading and `threads`, and `transpose`, `negatives`, `dtype` and `missing`, which default to the
-    result's. Columns are matched by name, and the result's preparation is applied again.
+    Columns are matched by name, and the result's preparation is applied again.
+
+    Parameters
+    ----------
+    result : Result or path
+        Of a fit to n columns, with k components. Under `comm` it is rank 0's.
+    data : array, sparse matrix, DataFrame, AnnData, Dataset or str
+        The m x n new rows.
+    comm, distributed, gather
+        As in `factorize`.
+    **options
+        Those of reading, `weights` and `threads`; and `transpose`, `negatives`, `dtype` and `missing`, which
+        default to the result's.
+
+    Returns
+    -------
+    Result
+        With the new `W` (m x k), and the same `H`.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> A = mpinmf.read("lowrank:300x200,rank=5").matrix
+    >>> mpinmf.transform(mpinmf.factorize(A[:250], 5), A[250:]).W.shape
+    (50, 5)
     """
     from mpinmf.methods.transform import options_of
 
@@ -107,8 +161,31 @@ def select_k(
 ) -> "Selection":
     """Fit each k from `restarts` starts (3 unless given), each with another share of the entries hidden.
 
-    The options are those of `factorize`. With `checkpoint`, an interrupted search goes on from the last k
-    that it finished. Under `comm`, `data` is rank 0's, and `callback` is called there after each k.
+    Parameters
+    ----------
+    data : array, sparse matrix, DataFrame, AnnData, Dataset or str
+        m x n, as in `factorize`. Under `comm` it is rank 0's.
+    ks : iterable of int
+        The numbers of components to try.
+    holdout : float
+        The share of the entries that each fit does not see, up to 0.5.
+    comm : mpi4py communicator, optional
+    callback : callable, optional
+        Is given a `Progress` on rank 0 after each k.
+    **options
+        Those of `factorize`. With `checkpoint`, an interrupted search goes on from the last k that it
+        finished.
+
+    Returns
+    -------
+    Selection
+        With `recommended`, a `table` of the evidence, and `plot()`.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> mpinmf.select_k("lowrank:100x60,rank=3", range(2, 6)).recommended
+    3
     """
     from mpinmf.driver.selection.search import search
 
@@ -126,7 +203,25 @@ def select_k(
 def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
     """The dissection that a multifrontal `factorize` with these arguments starts from, on this process.
 
-    Without `k`, the tree has as many leaves as `height` allows.
+    Parameters
+    ----------
+    data : sparse matrix, array, Dataset or str
+        m x n. Only the pattern of its non-zeros counts.
+    k : int, optional
+        The number of components. Without it, the tree has as many leaves as `height` allows.
+    **options
+        `height`, `ordering`, `partitioner`, and those of reading.
+
+    Returns
+    -------
+    Tree
+        With `row_permutation` (m,), `column_permutation` (n,), `n_leaves`, and `front(leaf)`.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> mpinmf.reorder("mesh:20x20", height=2).n_leaves
+    4
     """
     if k is None and options.get("height") is None:
         raise InputError("give k, a height or both, to say how far to dissect.")
@@ -138,7 +233,26 @@ def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
 
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Read a result file."""
+    """Read a result file.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `Result.save`, `mpinmf fit` or `mpinmf transform` wrote, in this release or an earlier
+        one.
+
+    Returns
+    -------
+    Result
+        With all of W (m x k) and H (k x n).
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> mpinmf.factorize("mesh:10x10", 4).save("mesh.h5")
+    >>> mpinmf.load("mesh.h5").W.shape
+    (100, 4)
+    """
     return Result.load(path)
 
 

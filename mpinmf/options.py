@@ -328,3 +328,13 @@ def _pair(name: str, value: Any) -> tuple[int, int] | None:
     if not match:
         raise InputError(f"{flag(name)} must be rows x columns, such as 4x6, not {value!r}.")
     return int(match[1]), int(match[2])
+
+
+def described_options() -> str:
+    """Each keyword with its default and meaning, for a docstring."""
+    lines = []
+    for name, option in list(_FIELDS.items())[1:]:
+        kind, about = option.metadata["kind"], option.metadata["about"]
+        choices = f": {', '.join(kind)}" if isinstance(kind, tuple) else ""
+        lines += [f"{' ' * 8}{name}={option.default!r}", f"{' ' * 12}{about}{choices}"]
+    return "\n".join(lines)

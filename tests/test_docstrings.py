@@ -1,25 +1,27 @@
-"""`help` on a result, an estimator or a function of analysis/ names its parameters, and its example runs."""
+"""`help()` is enough to start: public names have parameters and an example, and the examples run."""
 
 import doctest
-import inspect
+from dataclasses import fields
 
 import pytest
 
 import mpinmf
+from mpinmf.options import Options
 
-NAMES = [
-    name for name, home in mpinmf._HOME_OF.items() if home.startswith(("analysis", "estimators", "result"))
-]
+NAMES = [name for name in dir(mpinmf) if name not in ("__version__", "InputError", "Progress")]
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", NAMES)
-def test_the_docstring_is_enough_to_start(name, tmp_path, monkeypatch):
+def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    public = getattr(mpinmf, name)
-    text = inspect.getdoc(public)
-    if name != "Result":
-        assert [each for each in inspect.signature(public).parameters if each not in text] == []
-    outcome = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))
-    assert outcome.attempted
-    assert not outcome.failed
+    text = getattr(mpinmf, name).__doc__
+    assert "Parameters\n" in text or "Attributes\n" in text
+    example = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
+    outcome = doctest.DocTestRunner().run(example)
+    assert (outcome.failed, outcome.attempted > 0) == (0, True)
+
+
+def test_factorize_lists_every_option():
+    assert [
+        option.name for option in fields(Options)[1:] if f" {option.name}=" not in mpinmf.factorize.__doc__
+    ] == []
