@@ -196,3 +196,10 @@ def test_a_length_is_known_by_its_interval_and_coordinates_may_come_last():
     check(read(COUNTS.assign(x=np.arange(300) % 20, y=np.arange(300) // 20)), COUNTS, GENES, SAMPLES)
     with pytest.raises(ValueError, match="column mass could be annotation"):
         read(annotated(mass=LENGTHS / 7, adduct="H"))
+
+
+@pytest.mark.parametrize("decimals", [0, 3])
+def test_columns_that_are_never_zero_together_are_no_key(decimals):
+    values = np.random.default_rng(0).uniform(1, 3000, (200, 5)).round(decimals)
+    values[:100, 0] = values[100:, 1] = 0
+    np.testing.assert_array_equal(read(pd.DataFrame(values)).matrix, values)

@@ -14,7 +14,7 @@ from mpinmf.arrays import Array
 FEW = 3
 """The most columns that are one key, or one kind of annotation."""
 GRID = "are a grid"
-_SAMPLED_CELLS = 200_000
+_SAMPLED_CELLS, _HEAD = 200_000, 5000
 
 
 class Finding(NamedTuple):
@@ -31,21 +31,26 @@ def find_key(numbers: Array, names: Sequence[str] | None) -> Finding | None:
     Unrelated columns would repeat together in a Poisson number of pairs of rows, as birthdays do.
     """
     m, n = numbers.shape
+    head = numbers[:_HEAD, : min(FEW, n - 1)]
+    # Sorting all the rows is slow, and the first ones rule out most tables.
+    if m > 10 * _HEAD and not names:
+        is_measured = not _are_whole(head[:, 0]) and len(np.unique(head[:, 0])) == _HEAD
+        if is_measured or 2 * len(np.unique(head, axis=0)) < _HEAD:
+            return None
     repeating = [np.array(names)] if names and 2 * len(set(names)) <= m else []
     joint, chance, cells, is_sorted = np.zeros(m, np.int64), m * (m - 1) / 2, 1, False
     for size, values in enumerate([*repeating, *numbers.T[: min(FEW, n - 1)]], 1):
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
         if len(counts) == m:
             return None
-        chance, cells = chance * _pairs(counts) / math.comb(m, 2), cells * len(counts)
+        # Sparse data repeats only its zeros, and its columns may well avoid each other's.
+        chance *= _pairs(np.sort(counts)[:-1]) / math.comb(m, 2) if len(counts) > 1 else 1
+        cells *= len(counts)
         is_sorted |= 1 < len(counts) == 1 + np.count_nonzero(np.diff(codes))
         _, joint, together = np.unique(joint * len(counts) + codes, return_inverse=True, return_counts=True)
         key, repeats = list(range(size - len(repeating))), _pairs(together)
-        if (
-            not repeats
-            and cells == m
-            and (m >= 12 or (is_sorted and (m >= 9 or (numbers[:, key] > 9).any())))
-        ):
+        is_no_accident = m >= 12 or (is_sorted and (m >= 9 or (numbers[:, key] > 9).any()))
+        if not repeats and cells == m and is_no_accident:
             return Finding(key, GRID, True)
         # Chance would give this about once in a million tables, or once in a thousand.
         if size > 1 and chance >= 7 + 7 * repeats:
