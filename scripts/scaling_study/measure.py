@@ -31,11 +31,11 @@ def _timed_run(study: Study, point: Point, world: Communicator, comm: Any) -> tu
         phases = {name: figures._asdict() for name, figures in ledger.figures().items()}
     whole = perf_counter() - began
     # The history has the end of each iteration. The first is taken to be as long as the others.
-    ends, leaves = result.history["seconds"], result.timings.get("leaves")
+    ends = result.history["seconds"]
     iterating = float(np.ptp(ends)) * len(ends) / (len(ends) - 1) if len(ends) > 1 else 0.0
     times = {
         "whole_seconds": whole,
-        "seconds": iterating + (leaves.maximum if leaves else 0),
+        "seconds": iterating,
         "waited_for_cores": (_seconds_queued() - queued) / whole,
     }
     by_rank = world.allgather(times)
