@@ -9,7 +9,8 @@ from scipy.sparse import vstack
 import mpinmf
 from mpinmf.kernels.blocks import cut_blocks
 from mpinmf.kernels.csr import as_csr, as_scipy
-from mpinmf.parallel.layout import choose_grid, deal
+from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.layout import choose_grid, deal, deal_together
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,13 @@ def test_a_deal_is_even(weights, groups, seed):
     dealt = deal(np.array(weights, int), groups, seed)
     assert np.ptp(np.bincount(dealt, minlength=groups)) <= 1
     assert np.ptp(np.bincount(dealt, weights, groups)) <= max(weights, default=0)
+
+
+def test_a_few_heavy_items_do_not_unbalance_a_deal():
+    weights = 10**6 // np.arange(10, 20_000)
+    dealt = deal_together(Communicator(), weights, 24)
+    for loads in (np.bincount(dealt), np.bincount(dealt, weights)):
+        assert loads.max() < 1.02 * loads.mean()
 
 
 def fullest_block(A, ranks):

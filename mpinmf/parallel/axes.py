@@ -6,15 +6,13 @@ from mpinmf.arrays import Array
 from mpinmf.kernels.blocks import put_rows, sum_rows
 from mpinmf.kernels.buffers import CACHE_LINE, aligned_empty
 from mpinmf.kernels.moments import gram
+from mpinmf.parallel import shared
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
-from mpinmf.parallel.shared import shared_bytes
 from mpinmf.runtime.timing import phase
 
 # Rows that are sent singly are also copied on both sides, which must be repaid.
 HALO_COST = 1.5
-# A smaller block goes by messages, which cost less than setting up shared memory.
-_LEAST_SHARED_BYTES = 1 << 18
 
 
 class AxisCommunicator:
@@ -27,6 +25,9 @@ class AxisCommunicator:
 
     def block_like(self, share: Array) -> Array:
         """An array for the rows that the block meets, given those that this rank owns. It is used again."""
+        return self._private(share)
+
+    def _private(self, share: Array) -> Array:
         shape = (self.height, share.shape[1])
         if self._comm.size == 1:
             return share
@@ -36,7 +37,7 @@ class AxisCommunicator:
 
     def gather(self, share: Array) -> Array:
         """The rows that the block meets. Communicates."""
-        block = self.block_like(share)
+        block = self._private(share)
         self._comm.allgather_rows(share, block, self._offsets)
         return block
 
@@ -52,7 +53,7 @@ class AxisCommunicator:
 class NodeAxis(AxisCommunicator):
     """Where the ranks share a node, they read one another's rows in place. Otherwise they send messages.
 
-    Every method communicates. What ranks read from one another is booked as sent.
+    Every method communicates. What a rank writes for the others is booked as sent, once.
     """
 
     def __init__(self, comm: Communicator, numbers: Array, offsets: Array) -> None:
@@ -65,14 +66,14 @@ class NodeAxis(AxisCommunicator):
         return super().block_like(share) if terms is None else terms[self._comm.rank]
 
     def gather(self, share: Array) -> Array:
-        if (shared := self._shared(1, share)) is None:
-            return super().gather(share)
-        comm, others = self._comm, self._comm.size - 1
+        if (blocks := self._shared(1, share)) is None:
+            return self._by_messages(share)
+        comm = self._comm
         with phase("allgather"):
             comm.synchronize()
-            shared[0, self._offsets[comm.rank] : self._offsets[comm.rank + 1]] = share
-            comm.synchronize(others * share.nbytes, others)
-        return shared[0]
+            self._place(share, blocks[0])
+            comm.synchronize(share.nbytes, 1)
+        return blocks[0]
 
     def reduce(self, block: Array, share: Array) -> None:
         if (terms := self._shared(self._comm.size, share)) is None:
@@ -83,21 +84,43 @@ class NodeAxis(AxisCommunicator):
             sum_rows(terms, int(self._offsets[comm.rank]), share)
             return comm.synchronize()
 
+    def _by_messages(self, share: Array) -> Array:
+        return super().gather(share)
+
+    def _place(self, share: Array, block: Array) -> None:
+        block[self._offsets[self._comm.rank] : self._offsets[self._comm.rank + 1]] = share
+
     def _shared(self, copies: int, share: Array) -> Array | None:
         """That many blocks in shared memory, each of which starts on a cache line."""
         size = self.height * share.shape[1] * share.itemsize
-        if not self._can_share or size < _LEAST_SHARED_BYTES:
+        if not self._can_share or size < shared.LEAST_BYTES:
             return None
         stride = size + -size % CACHE_LINE
         memory = self._memory.get(copies)
         if memory is None or len(memory) < copies * stride:
             with phase("distribute"):
-                if (memory := shared_bytes(self._comm, copies * stride)) is None:
+                if (memory := shared.shared_bytes(self._comm, copies * stride)) is None:
                     self._can_share, self._memory = False, {}
                     return None
             self._memory[copies] = memory
         shape, strides = (copies, self.height, share.shape[1]), (stride, size // self.height, share.itemsize)
         return np.ndarray(shape, share.dtype, memory, 0, strides)
+
+
+class DealtAxis(NodeAxis):
+    """All rows of a factor in their order, given the rank that owns each. It can only `gather`."""
+
+    def __init__(self, comm: Communicator, owners: Array) -> None:
+        self._order = np.argsort(owners.astype(np.min_scalar_type(comm.size)), kind="stable")
+        super().__init__(comm, self._order, np.append(0, np.bincount(owners, minlength=comm.size).cumsum()))
+
+    def _by_messages(self, share: Array) -> Array:
+        block = aligned_empty((self.height, share.shape[1]), share.dtype)
+        put_rows(super()._by_messages(share), self._order, block, False)
+        return block
+
+    def _place(self, share: Array, block: Array) -> None:
+        put_rows(share, self.owned, block, False)
 
 
 class HaloAxis(AxisCommunicator):

@@ -1,106 +1,154 @@
-"""A matrix on a 2D process grid, as in MPI-FAUN: A never moves, and factors pass along the grid's lines."""
+"""From ranges of rows to the blocks of a process grid."""
 
-from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from mpinmf.arrays import Array, DenseOrSparse
-from mpinmf.kernels.moments import gram
-from mpinmf.linalg.matrix import CANCELLATION_LIMIT, Matrix, local_matrix
-from mpinmf.parallel.axes import AxisCommunicator
+from mpinmf.arrays import Array, DenseOrSparse, Sparse
+from mpinmf.kernels.blocks import cut_blocks
+from mpinmf.kernels.csr import as_csr, as_scipy
+from mpinmf.linalg.matrix import Matrix, local_matrix
+from mpinmf.parallel.axes import HALO_COST, AxisCommunicator, HaloAxis, NodeAxis, dense_axis
 from mpinmf.parallel.comm import Communicator
-from mpinmf.parallel.distribution import place_dense, place_sparse
-from mpinmf.parallel.layout import Grid
+from mpinmf.parallel.grid_matrix import GridMatrix
+from mpinmf.parallel.layout import MOST_IMBALANCE, Grid, choose_grid, deal, deal_together, traffic
+from mpinmf.parallel.rows import columns_to_ranges, count_indices, even_bounds, shift_rows, weighted_bounds
+from mpinmf.parallel.shared import is_worth_sharing
+from mpinmf.parallel.stripes import Stripes
 from mpinmf.runtime.timing import phase
 
+_Placed = tuple[DenseOrSparse, AxisCommunicator, AxisCommunicator, Grid]
+"""A rank's block, the axes of its rows and its columns, and the grid."""
 
-class GridMatrix(Matrix):
-    """This rank's block of A, and the collectives that make it act as the whole."""
-
-    def __init__(
-        self,
-        comm: Communicator,
-        block: Matrix,
-        left: AxisCommunicator,
-        right: AxisCommunicator,
-        shape: tuple[int, int],
-        stored: int,
-        grid: Grid,
-    ) -> None:
-        self.grid = grid
-        """The grid's rows and columns. Ranks beyond them hold and own nothing."""
-        self._comm, self.block, self._left, self._right = comm, block, left, right
-        self.shape, self.stored, self.rows = shape, stored, left.owned
-        self.dtype, self.is_sparse = block.dtype, block.is_sparse
-
-    @cached_property
-    def T(self) -> Matrix:
-        sides = self._right, self._left
-        return GridMatrix(self._comm, self.block.T, *sides, self.shape[::-1], self.stored, self.grid[::-1])
-
-    def matmul(self, factor: Array, out: Array) -> None:
-        partial = self._left.block_like(out)
-        self.block.matmul(self._right.gather(factor), partial)
-        self._left.reduce(partial, out)
-
-    @cached_property
-    def sum_and_squares(self) -> Array:
-        return self.allreduce(self.block.sum_and_squares)
-
-    def row_squares(self) -> Array:
-        out = np.empty((len(self.rows), 1))
-        partial = self._left.block_like(out)
-        partial[:, 0] = self.block.row_squares()
-        self._left.reduce(partial, out)
-        return out[:, 0]
-
-    def squared_error(self, W: Array, H_t: Array) -> float:
-        left, right = self._left.gather(W), self._right.gather(H_t)
-        own = self.block.squared_error(left, right)
-        if not self.is_sparse:
-            return self.allreduce(np.array([own])).item()
-        # Blocks may leave out rows and columns where A is zero. There the error is W H itself.
-        left, right = gram(left), gram(right)
-        error = self.allreduce(np.array([own - np.vdot(left, right)])).item()
-        error += float(np.vdot(*self.allreduce(np.array([gram(W), gram(H_t)]))))
-        if error > CANCELLATION_LIMIT * self.sum_and_squares[1]:
-            return error
-        rows, columns = self._left.omitted_gram(W), self._right.omitted_gram(H_t)
-        return self.allreduce(
-            np.array([own + np.vdot(left, columns) + np.vdot(rows, right + columns)])
-        ).item()
-
-    def whole(self, factor: Array) -> Array:
-        return self._right.gather(factor)
-
-    def allreduce(self, array: Array, name: str = "") -> Array:
-        return self._comm.allreduce(array, name)
-
-    def concatenate(self, array: Array) -> Array:
-        return self._comm.allgatherv(array)
+# How many entries a product gets through while one row of the factor is sent.
+_SPARSE_ENTRIES_PER_ROW, _DENSE_ENTRIES_PER_ROW = 8, 25
 
 
-def distribute(comm: Communicator, local: DenseOrSparse, bounds: Array, grid: Grid | None = None) -> Matrix:
-    """Spread a matrix over `grid`, or the grid that suits it. Communicates.
+def distribute(
+    comm: Communicator, local: DenseOrSparse, bounds: Array, grid: Grid | None = None, width: int = 0
+) -> Matrix:
+    """Spread a matrix over `grid`, or else as suits it and factors of that `width`. Communicates.
 
     Rank r has its rows bounds[r]:bounds[r + 1] as `local`.
     """
     if comm.size == 1:
         return local_matrix(local)
-    shape = (int(bounds[-1]), local.shape[1])
+    shape, is_dense = (int(bounds[-1]), local.shape[1]), isinstance(local, np.ndarray)
+    # In a list, so that the rows can be freed as soon as they have been sent.
+    given: list[Any] = [local]
+    del local
     with phase("distribute"):
-        stored, place = (
-            sum(comm.allgather(local.size)),
-            place_dense if isinstance(local, np.ndarray) else place_sparse,
-        )
-        # In a list, so that the rows can be freed as soon as they have been sent.
-        given: list[Any] = [local]
-        del local
-        block, left, right, grid = place(comm, given.pop(), bounds, grid)
-        return GridMatrix(comm, local_matrix(block), left, right, shape, stored, grid)
+        if not is_dense:
+            return _distribute_sparse(comm, given, bounds, grid, width)
+        block, left, right, grid = _place_dense(comm, given.pop(), bounds, grid)
+        return GridMatrix(comm, local_matrix(block), left, right, shape, prod(shape), grid)
 
 
 def grid_of(matrix: Matrix) -> Grid:
     """The grid that `distribute` used."""
     return getattr(matrix, "grid", (1, 1))
+
+
+def _lines(comm: Communicator, grid: Grid) -> tuple[int, int, Communicator, Communicator]:
+    """This rank's place, its grid row and its grid column. An idle rank is alone, outside the grid."""
+    i, j = divmod(comm.rank, grid[1]) if comm.rank < prod(grid) else (comm.rank, comm.rank)
+    return i, j, comm.split(i), comm.split(j)
+
+
+def _place_dense(comm: Communicator, local: Array, bounds: Array, grid: Grid | None) -> _Placed:
+    """Consecutive rows and columns. Communicates."""
+    m, n = int(bounds[-1]), local.shape[1]
+    grid = grid or choose_grid(m, n, comm.size, m * n / _DENSE_ENTRIES_PER_ROW)
+    if bounds[1] == m and comm.broadcast(local.flags.f_contiguous and not local.flags.c_contiguous):
+        # The root's columns are what it can send without a copy.
+        flipped = local.T if comm.is_root else np.empty((0, m), local.dtype)
+        block, right, left, _ = _place_dense(comm, flipped, np.array([0] + [n] * comm.size), grid[::-1])
+        return block.T, left, right, grid
+    i, j, across, down = _lines(comm, grid)
+    owned = np.pad(even_bounds(m, prod(grid)), (0, comm.size - prod(grid)), "edge")
+    block = shift_rows(comm, local, bounds, owned)
+    del local
+    if comm.rank >= prod(grid):
+        nothing = dense_axis(across, np.arange(0))
+        return np.empty((0, 0), block.dtype), nothing, nothing, grid
+    offsets, cuts = owned[i * grid[1] : (i + 1) * grid[1] + 1], even_bounds(n, grid[1])
+    left = NodeAxis(across, np.arange(offsets[0], offsets[-1]), offsets - offsets[0])
+    return columns_to_ranges(across, block, cuts), left, dense_axis(down, np.arange(*cuts[j : j + 2])), grid
+
+
+def _distribute_sparse(
+    comm: Communicator, given: list[Sparse], bounds: Array, asked: Grid | None, width: int
+) -> Matrix:
+    """Ranges of rows if few ranks meet each column, as in a mesh; else stripes on a node, or dealt blocks."""
+    m, n = int(bounds[-1]), given[0].shape[1]
+    sizes = np.array(comm.allgather(given[0].nnz)) + np.diff(bounds)
+    if sizes.max() > MOST_IMBALANCE * sizes.mean():
+        bounds, before = weighted_bounds(comm, np.diff(given[0].indptr) + 1, comm.size), bounds
+        given.append(shift_rows(comm, given.pop(), before, bounds))
+    rows, own_counts = np.arange(*bounds[comm.rank : comm.rank + 2]), count_indices(given[0].indices, n)
+    counts = comm.allreduce(own_counts, "distribute")
+    ghosts = sum(comm.allgather(np.count_nonzero(own_counts))) - np.count_nonzero(counts)
+
+    by_rows, stored = (comm.size, 1), int(counts.sum())
+    grid = asked or choose_grid(m, n, comm.size, stored / _SPARSE_ENTRIES_PER_ROW)
+    # A deal is better balanced, and its blocks may need only some rows too, so ranges must win clearly.
+    is_local = asked in (None, by_rows) and HALO_COST * ghosts < traffic(m, n, grid) / 2
+    # In shared memory, stripes write each factor once and have no partial sums.
+    stripes_pay = not (asked or is_local) and traffic(m, n, grid) > m + n
+    if stripes_pay and is_worth_sharing(
+        comm, min(m, n) * width * given[0].dtype.itemsize, (m + n) * width * 8
+    ):
+        stripes = Stripes(comm, given, bounds, counts)
+        return stripes.matrix(stripes.cut(given.pop()))
+    if is_local or (grid == by_rows and np.diff(bounds).max() <= MOST_IMBALANCE * m / comm.size):
+        grid, columns = by_rows, np.arange(n)
+    else:
+        block, rows, columns = _dealt(comm, given.pop(), rows, counts, grid)
+        given.append(block)
+        del block
+    compact, left, right, _ = _place_sparse(comm, given.pop(), rows, columns, grid)
+    return GridMatrix(comm, local_matrix(compact), left, right, (m, n), stored, grid)
+
+
+def _place_sparse(comm: Communicator, local: Sparse, rows: Array, columns: Array, grid: Grid) -> _Placed:
+    """Leave out of a block the rows or columns that it need not be sent, where that pays. Communicates."""
+    _, _, across, down = _lines(comm, grid)
+    indptr, indices, data = as_csr(local)
+    del local
+    left, right = dense_axis(across, rows), dense_axis(down, columns)
+    if across.size > 1 and _is_sparse(across, needed := np.flatnonzero(np.diff(indptr)), len(rows)):
+        left = HaloAxis(across, rows, needed)
+        indptr = np.append(indptr[left.kept], indptr[-1])
+    if down.size > 1 and _is_sparse(down, needed := _distinct(indices, len(columns)), len(columns)):
+        right = HaloAxis(down, columns, needed)
+        places = np.empty(len(columns), np.int32)
+        places[right.kept] = np.arange(right.height)
+        indices = places[indices]
+    return as_scipy((indptr, indices, data), right.height), left, right, grid
+
+
+def _distinct(indices: Array, count: int) -> Array:
+    seen = np.zeros(count, bool)
+    seen[indices] = True
+    return np.flatnonzero(seen)
+
+
+def _is_sparse(line: Communicator, needed: Array, count: int) -> bool:
+    """Whether sending only the rows that each rank needs beats the dense collectives. Communicates."""
+    return HALO_COST * (sum(line.allgather(len(needed))) - count) < (line.size - 1) * count
+
+
+def _dealt(
+    comm: Communicator, local: Sparse, rows: Array, column_counts: Array, grid: Grid
+) -> tuple[Sparse, Array, Array]:
+    """This rank's block, and the numbers of its rows and columns. Each rank deals a range of both."""
+    row_groups = deal(np.diff(local.indptr), grid[0], comm.rank)
+    column_groups = deal_together(comm, column_counts, grid[1])
+    heights = np.bincount(row_groups, minlength=grid[0])
+    counts = np.pad(np.repeat(heights, grid[1]), (0, comm.size - prod(grid)))
+    by_group = np.split(rows[np.argsort(row_groups, kind="stable")], heights.cumsum()[:-1])
+    rows = comm.alltoallv(np.concatenate([np.tile(group, grid[1]) for group in by_group]), counts)[0]
+    block = comm.alltoallv(cut_blocks(as_csr(local), row_groups, column_groups, grid), counts)[0]
+    columns = np.flatnonzero(column_groups == (comm.rank % grid[1] if comm.rank < prod(grid) else -1))
+    return as_scipy(block, len(columns)), rows, columns

@@ -1,15 +1,20 @@
 """The shape of a process grid, and which of its rows and columns get which of a sparse matrix's."""
 
+from heapq import heapreplace
 from math import inf
 
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.parallel.comm import Communicator
 
 Grid = tuple[int, int]
 
+MOST_IMBALANCE = 1.05
+"""How far the fullest rank may be above the mean before rows are moved."""
 # A grid may leave one rank in so many idle, where the rank count has no good divisors.
 _RANKS_PER_IDLE = 10
+_HEAVY_PER_GROUP = 8
 
 
 def traffic(m: int, n: int, grid: Grid) -> int:
@@ -38,4 +43,24 @@ def deal(weights: Array, groups: int, seed: int) -> Array:
     dealt = np.empty(len(weights), np.int32)
     by_weight = shuffled[np.argsort(-weights[shuffled], kind="stable")]
     dealt[by_weight] = (np.where(lap % 2, groups - 1 - place, place) + seed) % groups
+    return dealt
+
+
+def deal_together(comm: Communicator, weights: Array, groups: int) -> Array:
+    """`deal` for `weights` that all ranks have, of which each deals a range. Communicates.
+
+    The few heaviest come last, each to the group that is then lightest (Graham, 1969).
+    """
+    dealt = np.zeros(len(weights), np.int32)
+    if groups == 1:
+        return dealt
+    count = min(_HEAVY_PER_GROUP * groups, len(weights) // _HEAVY_PER_GROUP)
+    is_light = weights <= np.partition(weights, -count - 1)[-count - 1]
+    light, heavy = np.flatnonzero(is_light), np.flatnonzero(~is_light)
+    own = np.array_split(light, comm.size)[comm.rank]
+    dealt[light] = comm.allgatherv(deal(weights[own], groups, comm.size + comm.rank))
+    loads = sorted(zip(np.bincount(dealt, weights * is_light, groups).tolist(), range(groups), strict=True))
+    for item in heavy[np.argsort(-weights[heavy], kind="stable")]:
+        load, dealt[item] = loads[0]
+        heapreplace(loads, (load + int(weights[item]), loads[0][1]))
     return dealt

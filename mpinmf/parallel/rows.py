@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse
+from mpinmf.arrays import Array, DenseOrSparse, Sparse
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.parallel.comm import Communicator
 
@@ -149,19 +149,23 @@ def move_rows(
     )
 
 
+def send_columns(comm: Communicator, local: Sparse, owners: Array) -> Sparse:
+    """The columns whose int32 `owners` name this rank, of the ranks' rows one after another. Communicates."""
+    # Readers use this module, and need not wait for numba.
+    from mpinmf.kernels.blocks import cut_blocks
+
+    blocks = cut_blocks(as_csr(local), np.zeros(local.shape[0], np.int32), owners, (1, comm.size))
+    arrived = comm.alltoallv(blocks, np.full(comm.size, local.shape[0]))[0]
+    return as_scipy(arrived, int(np.count_nonzero(owners == comm.rank)))
+
+
 def columns_to_ranges(comm: Communicator, local: DenseOrSparse, bounds: Array) -> DenseOrSparse:
     """The columns bounds[r]:bounds[r + 1] on rank r, of the ranks' rows one after another. Communicates."""
     if comm.size == 1:
         return local
     height, widths = local.shape[0], np.diff(bounds)
     if not isinstance(local, np.ndarray):
-        # Readers use this module, and need not wait for numba.
-        from mpinmf.kernels.blocks import cut_blocks
-
-        groups = np.repeat(np.arange(comm.size, dtype=np.int32), widths)
-        blocks = cut_blocks(as_csr(local), np.zeros(height, np.int32), groups, (1, comm.size))
-        del local
-        return as_scipy(comm.alltoallv(blocks, np.full(comm.size, height))[0], widths[comm.rank])
+        return send_columns(comm, local, np.repeat(np.arange(comm.size, dtype=np.int32), widths))
     slabs = np.empty(local.size, local.dtype)
     for left, width in zip(bounds, widths, strict=False):
         slabs[left * height : (left + width) * height].reshape(height, width)[:] = local[

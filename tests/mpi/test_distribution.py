@@ -10,7 +10,7 @@ from references import dense, scattered
 from scipy.sparse import csr_array
 
 import mpinmf
-from mpinmf.parallel import axes, shared
+from mpinmf.parallel import shared
 from mpinmf.parallel.entries import rows_of_transpose
 from mpinmf.parallel.grid import distribute, grid_of
 from mpinmf.parallel.rows import even_bounds, move_rows, rows_to_ranges, rows_to_root, scatter_rows, send_rows
@@ -25,6 +25,7 @@ MATRICES = {
     "by columns": np.asfortranarray(dense(scattered(9, 13, 0.9))),
     "full": scattered(23, 19, 0.8),
     "thin": scattered(61, 83, 0.02),
+    "skewed": mpinmf.read("powerlaw:70x90,nnz=900").matrix,
     "mesh": MESH,
 }
 equal = np.testing.assert_allclose
@@ -33,7 +34,7 @@ equal = np.testing.assert_allclose
 @pytest.fixture(autouse=True)
 def share_small_blocks(monkeypatch):
     """Three columns of a factor then go through shared memory, and most single columns by messages."""
-    monkeypatch.setattr(axes, "_LEAST_SHARED_BYTES", 150)
+    monkeypatch.setattr(shared, "LEAST_BYTES", 150)
 
 
 def some_bounds(m, ranks):
@@ -60,7 +61,7 @@ def assert_acts_as(world, matrix, A):
 def test_a_matrix_acts_as_the_whole_on_every_grid_even_with_idle_ranks(world, A):
     grids = [*((rows, world.size // rows) for rows in range(1, world.size + 1)), None, (1, 1)]
     for grid, bounds in zip(grids, cycle(some_bounds(A.shape[0], world.size))):
-        matrix = distribute(world, own_rows(world, A, bounds), bounds, grid)
+        matrix = distribute(world, own_rows(world, A, bounds), bounds, grid, width=3)
         assert grid in (None, grid_of(matrix))
         assert_acts_as(world, matrix, A)
 
