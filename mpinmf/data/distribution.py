@@ -63,7 +63,7 @@ def distribute_job(job: Job, width: int, is_symmetric: bool = False, signed: boo
 
     if not job.options.has_own_loss:
         _require_for_grid(job, grid, width)
-        spread = distribute(comm, problem.take_local(), problem.bounds, job.options.grid)
+        spread = distribute(comm, problem.take_local(), problem.bounds, job.options.grid, width)
         matrix, grid = squared(spread), grid_of(spread)
         loss = Frobenius(matrix)
         return Distributed((loss, Frobenius(matrix.T, loss.squared_norm)), matrix, lambda: matrix, grid)
