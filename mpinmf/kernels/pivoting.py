@@ -11,7 +11,7 @@ _EXCHANGES_WITHOUT_PROGRESS = 3
 
 
 @helper
-def _pivot_blocks(system: System, x: Any, c: Any, fitted: Any, steps: int) -> None:
+def pivot_blocks(system: System, x: Any, c: Any, fitted: Any, steps: int) -> None:
     """Exchange every infeasible variable at once, for as long as their number keeps falling."""
     k, members, z = system.k, system.members, system.values
     count = select_nonzeros(system, x)
@@ -42,4 +42,4 @@ def _pivot_blocks(system: System, x: Any, c: Any, fitted: Any, steps: int) -> No
     lawson_hanson(system, x, c, fitted, steps)
 
 
-solve_by_pivoting = row_driver(_pivot_blocks)
+solve_by_pivoting = row_driver(pivot_blocks)
