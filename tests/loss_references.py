@@ -20,32 +20,12 @@ def gradient_parts(loss, A, W, H, weights):
     return weights * fitted, weights * A
 
 
-def rank_one(A, weights):
-    rows = np.ones(len(A))
-    for _ in range(10):
-        columns = (weights * A).sum(axis=0) / (rows @ weights)
-        rows = (weights * A).sum(axis=1) / (weights @ columns)
-    return rows, columns
-
-
-def deviations(factor, levels):
-    return factor - np.outer(levels, levels @ factor) / (levels @ levels)
-
-
-def stationarity(loss, A, W, H, weights=1.0, l1_w=0, l1_h=0, l2_w=0, l2_h=0, squared_l1_w=0, prior=None):
+def stationarity(loss, A, W, H, weights=1.0, l1_w=0, l1_h=0, l2_w=0, l2_h=0, squared_l1_w=0):
     """For W and for H, the largest entry of the projected gradient, relative to the gradient's terms."""
     up, down = gradient_parts(loss, A, W, H, weights)
-    on_w = on_h = 0
-    if prior is not None:
-        # Each component's squared deviations count with one weight everywhere, less another where observed.
-        on_terms = prior[0] * weights[weights > 0].mean() - prior[1] * weights[:, :, None]
-        rows, columns = rank_one(A, weights)
-        U, V = deviations(W, rows), deviations(H.T, columns)
-        on_w = deviations(U * np.einsum("ijc,jc->ic", on_terms, V**2), rows)
-        on_h = deviations(V * np.einsum("ijc,ic->jc", on_terms, U**2), columns).T
     sides = (
-        (W, up @ H.T + on_w + l1_w + l2_w * W + squared_l1_w * W.sum(axis=1, keepdims=True), down @ H.T),
-        (H, W.T @ up + on_h + l1_h + l2_h * H, W.T @ down),
+        (W, up @ H.T + l1_w + l2_w * W + squared_l1_w * W.sum(axis=1, keepdims=True), down @ H.T),
+        (H, W.T @ up + l1_h + l2_h * H, W.T @ down),
     )
     return [abs(np.minimum(X / X.max(), (plus - minus) / plus.max())).max() for X, plus, minus in sides]
 

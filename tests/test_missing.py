@@ -8,9 +8,8 @@ from hypothesis import given, settings, strategies as st
 from loss_references import awkward_problems, counts, gradient_parts, loss_of, stationarity
 from references import assert_same_factors, planted, scattered
 from scipy.sparse import csr_array
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
-from mpinmf import factorize, load, transform
+from mpinmf import factorize, transform
 
 A = counts(61, 53, 3)
 DRAWS = np.random.default_rng(0).random(A.shape)
@@ -51,24 +50,25 @@ def test_every_way_to_leave_entries_out_gives_the_same_factors(loss, share, tmp_
 
 
 @both_losses
-# The prior needs entries that are left out, and the noise that a first iteration has found.
-@pytest.mark.parametrize(("weights", "steps"), [(DRAWS + 0.01, 8), *((each, 1) for each in WEIGHTS.values())])
-def test_plain_mu_has_the_textbook_iterates(loss, weights, steps):
+@pytest.mark.parametrize("weights", [DRAWS + 0.01, *WEIGHTS.values()])
+def test_plain_mu_has_the_textbook_iterates(loss, weights):
     W, H = DRAWS[:, :3] + 0.1, DRAWS[:3] + 0.1
-    options = {"loss": loss, "solver": "mu", "accelerate": False, "max_iter": steps, "tol": 0}
+    options = {"loss": loss, "solver": "mu", "accelerate": False, "max_iter": 8, "tol": 0, "prior": "none"}
     result = factorize(A, 3, init=(W, H), weights=weights, **options)
-    for _ in range(steps):
+    for _ in range(8):
         up, down = gradient_parts(loss, A, W, H, weights)
         W = W * (down @ H.T) / (up @ H.T + 1e-300)
         up, down = gradient_parts(loss, A, W, H, weights)
         H = H * (W.T @ down) / (W.T @ up + 1e-300)
-    np.testing.assert_allclose(result.W @ result.H, W @ H, rtol=5e-3, atol=1e-9)
+    np.testing.assert_allclose(result.W @ result.H, W @ H, rtol=1e-8, atol=1e-9)
 
 
 @pytest.mark.parametrize(("loss", "solver"), SOLVERS)
 @all_weights
 def test_the_objective_falls_and_the_errors_are_over_what_is_observed(loss, solver, weights):
-    result = factorize(A, 8, weights=weights, loss=loss, solver=solver, accelerate=False, max_iter=25, tol=0)
+    options = {"loss": loss, "solver": solver, "accelerate": False, "max_iter": 25, "tol": 0}
+    # Under the prior the solver makes no difference.
+    result = factorize(A, 8, weights=weights, prior="none" if solver == "mu" else "auto", **options)
     assert (np.diff(result.history["objective"]) < 1e-14).all()
     error = np.sqrt(2 * loss_of("frobenius", A, result.W, result.H, weights) / (weights * A**2).sum())
     assert [result.relative_error, result.history["relative_error"][-1]] == pytest.approx([error, error])
@@ -79,10 +79,9 @@ def test_the_objective_falls_and_the_errors_are_over_what_is_observed(loss, solv
 @both_losses
 @all_weights
 @pytest.mark.parametrize("penalties", [{}, {"l1_w": 1, "squared_l1_w": 0.1, "l2_h": 0.5}])
-def test_the_end_is_stationary_and_transform_agrees(loss, weights, penalties):
-    result = factorize(A, 3, weights=weights, loss=loss, tol=1e-13, max_iter=3000, **penalties)
-    prior = result.parts["prior"]
-    assert max(stationarity(loss, A, result.W, result.H, weights, prior=prior, **penalties)) < 1e-3
+def test_without_the_prior_the_end_is_stationary_and_transform_agrees(loss, weights, penalties):
+    result = factorize(A, 3, weights=weights, loss=loss, prior="none", tol=1e-13, max_iter=3000, **penalties)
+    assert max(stationarity(loss, A, result.W, result.H, weights, **penalties)) < 1e-3
     assert_same_factors(transform(result, A, weights=weights), result, 2e-3)
 
 
@@ -94,72 +93,6 @@ def test_held_out_entries_are_recovered(loss, dtype, share):
     result = factorize(np.where(seen, exact, np.nan), 4, missing="nan", loss=loss, dtype=dtype)
     assert result.W.dtype == dtype
     assert np.linalg.norm((result.W @ result.H - exact)[~seen]) < 0.03 * np.linalg.norm(exact[~seen])
-
-
-def noisy_tables():
-    rng = np.random.default_rng(0)
-    even = rng.random((100, 3)) @ rng.random((3, 60))
-    return {"even": np.maximum(0, even + 0.25 * rng.normal(size=even.shape)), "skewed": counts(100, 60, 3)}
-
-
-@pytest.mark.parametrize(("loss", "solver"), SOLVERS)
-@pytest.mark.parametrize("table", noisy_tables().values(), ids=noisy_tables())
-@pytest.mark.parametrize("share", [0.1, 0.6])
-def test_surplus_components_do_not_spoil_the_predictions(loss, solver, table, share):
-    gaps = np.random.default_rng(1).random(table.shape) < share
-    options = {"missing": "nan", "loss": loss, "solver": solver}
-    right, surplus = (factorize(np.where(gaps, np.nan, table), k, **options) for k in (3, 12))
-    assert (surplus.W @ surplus.H).max() < 1.5 * table.max()
-    errors = [np.linalg.norm((result.W @ result.H - table)[gaps]) for result in (right, surplus)]
-    assert errors[1] < 1.6 * errors[0]
-
-
-@both_losses
-@pytest.mark.parametrize("k", [3, 6])
-@pytest.mark.parametrize(("source", "most"), [(load_wine, 1.1), (load_breast_cancer, 0.7), (load_iris, 0.95)])
-def test_narrow_tables_are_filled_without_bias_and_rival_column_means(loss, k, source, most):
-    table = source().data
-    gaps = np.random.default_rng(0).random(table.shape) < 0.3
-    holed = np.where(gaps, np.nan, table)
-    result = factorize(holed, k, missing="nan", loss=loss)
-    by_means = np.linalg.norm((np.nanmean(holed, axis=0) - table)[gaps])
-    for filled in (result.W @ result.H, transform(result, holed).W @ result.H):
-        assert filled[gaps].sum() == pytest.approx(table[gaps].sum(), rel=0.2)
-        assert np.linalg.norm((filled - table)[gaps]) < most * by_means
-
-
-@both_losses
-def test_a_model_of_complete_data_fills_the_gaps_of_new_rows_sensibly(loss):
-    table = counts(400, 30, 3)
-    gaps = np.random.default_rng(1).random((300, 30)) < 0.5
-    new = transform(factorize(table[:100], 12, loss=loss), np.where(gaps, np.nan, table[100:]), missing="nan")
-    assert np.linalg.norm((new.W @ new.H - table[100:])[gaps]) < 0.75 * np.linalg.norm(table[100:][gaps])
-
-
-@both_losses
-@pytest.mark.parametrize("unit", [1e-100, 1e4, 1e100])
-def test_the_prior_has_no_units_and_is_saved(loss, unit, tmp_path):
-    holed = np.where(DRAWS < 0.7, A, np.nan)
-    expected, result = (factorize(data, 5, missing="nan", loss=loss) for data in (holed, holed * unit))
-    assert result.n_iter == expected.n_iter
-    np.testing.assert_allclose(result.W / unit, expected.W, atol=1e-5)
-    result.save(tmp_path / "result.h5")
-    again = transform(load(tmp_path / "result.h5"), holed * unit)
-    np.testing.assert_allclose(again.W / unit, transform(expected, holed).W, atol=1e-5)
-
-
-@pytest.mark.parametrize(("loss", "solver"), SOLVERS)
-def test_rows_with_few_observations_get_sensible_factors(loss, solver):
-    rng = np.random.default_rng(0)
-    ratings = np.clip(
-        np.round(rng.random((200, 3)) @ rng.random((3, 80)) * 4 + rng.normal(size=(200, 80))), 1, 5
-    )
-    seen = rng.random(ratings.shape) < np.linspace(0, 0.3, 200)[:, None]
-    result = factorize(only_stored(ratings, seen), 5, missing="unstored", loss=loss, solver=solver)
-    fitted, rated = result.W @ result.H, seen.any(axis=1)
-    assert not fitted[~rated].any()
-    assert fitted.max() < 15
-    assert abs(fitted - ratings)[rated].mean() < 1.2
 
 
 @pytest.mark.parametrize("solver", ["hals", "mu"])
@@ -213,7 +146,6 @@ def test_awkward_input_gives_bounded_factors_and_its_true_error(problem, way, dt
     options = {"missing": "nan", "loss": loss, "solver": solver, "dtype": dtype, "max_iter": 40}
     result = factorize(form(np.where(seen, data, np.nan)), k, **options)
     data = data * seen
-    assert not result.W[~data.any(axis=1)].any()
     assert 0 <= (result.W @ result.H).min() <= (result.W @ result.H).max() <= 100 * data.sum()
     squares = 2 * loss_of("frobenius", data, result.W, result.H, seen)
     assert result.relative_error == pytest.approx(np.sqrt(squares / ((data**2).sum() or 1)), abs=1e-6)

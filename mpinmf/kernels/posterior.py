@@ -82,7 +82,10 @@ def _add_outer_squares(gram: Any, stride: int, k: int, lines: Any, width: int, c
         for left in range(0, min(top + 4, k), lanes(gram)):
             a = b = c = d = zeros(gram, 1)
             for place in range(count):
-                line, multiples = load(at(lines, 2 * place * width + left), 1, None), at(lines, (2 * place + 1) * width + top)
+                line, multiples = (
+                    load(at(lines, 2 * place * width + left), 1, None),
+                    at(lines, (2 * place + 1) * width + top),
+                )
                 a, b = multiply_add(multiples[0], line, a), multiply_add(multiples[1], line, b)
                 c, d = multiply_add(multiples[2], line, c), multiply_add(multiples[3], line, d)
             block = at(gram, top * stride + left)
@@ -140,7 +143,9 @@ def _bilinear(square: Any, stride: int, left: Any, right: Any, k: int) -> float:
 
 
 @helper
-def _minimise(system: System, square: Any, shared: Any, x: Any, right: Any, spare: Any, held: int, signed: bool) -> None:
+def _minimise(
+    system: System, square: Any, shared: Any, x: Any, right: Any, spare: Any, held: int, signed: bool
+) -> None:
     """Solve for x[held:], where `square` is the lower triangle of the whole Gram matrix."""
     free, stride, gram = system.k, system.stride, system.gram
     for a in range(free):
@@ -217,14 +222,24 @@ def _update_rows(
     upper, square, lines = at(gram, size), at(gram, 2 * size), at(gram, 3 * size)
     new = at(lines, 2 * _CHUNK * stride)
     right, spare, step = at(new, stride), at(new, 2 * stride), at(new, 3 * stride)
-    values, pivots, within, fitted = at(new, 4 * stride), at(new, 5 * stride), at(new, 6 * stride), at(new, 8 * stride)
+    values, pivots, within, fitted = (
+        at(new, 4 * stride),
+        at(new, 5 * stride),
+        at(new, 6 * stride),
+        at(new, 8 * stride),
+    )
     for j in range(blank.size):
         gram[j] = pointer(blank)[j]
     factored, width = pointer(integers), -(-k // lanes(gram)) * lanes(gram)
     system = System(k - held, stride, gram, at(factored, stride), values, factored, upper, pivots, within)
     for i in range(*share_of_rows(part, parts, pointer(indptr), m)):
         first, x, cost = indptr[i], at(pointer(factor), i * k), at(pointer(linear), i * k)
-        listed = (at(pointer(indices), first), at(pointer(entries), first), indptr[i + 1] - first, len(entries) - first)
+        listed = (
+            at(pointer(indices), first),
+            at(pointer(entries), first),
+            indptr[i + 1] - first,
+            len(entries) - first,
+        )
         row = (*listed, pointer(other), k, lines, width, fitted)
         own = (at(pointer(diagonal), min(i, len(diagonal) - 1) * k), at(pointer(spread), i * spread.shape[1]))
         quadratic = (pointer(shared), pointer(precision), *own, pointer(axes), len(axes) > 0)
@@ -266,7 +281,8 @@ def update_means(
 ) -> None:
     """Update `factor` (m x k) in place but for its first `held` components, given the n x k `other`.
 
-    With a `floor` the m x n `entries` are counts, whose fitted values count as at least that. `linear` is m x k.
+    With a `floor` the m x n `entries` are counts, whose fitted values count as at least that, and no
+    component falls below its `least`. `linear` is m x k.
     """
     m, k = factor.shape
     blank = np.zeros((k - held + 4, padded(quadratic.shared).shape[1]))
@@ -274,7 +290,9 @@ def update_means(
     blank[:, : free.shape[1]] = free
     longest = int(np.diff(entries[0]).max(initial=0)) if floor else 0
     work = k * k * (len(entries[2]) + m * (k + 32))
-    _update_rows(work, *entries, other, factor, linear, *quadratic, least, blank, longest, float(floor), held, signed)
+    _update_rows(
+        work, *entries, other, factor, linear, *quadratic, least, blank, longest, float(floor), held, signed
+    )
 
 
 @threaded

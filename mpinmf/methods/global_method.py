@@ -9,6 +9,7 @@ from mpinmf.data.distribution import Distributed, distribute_job, from_root
 from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.linalg.columns import stream_key
+from mpinmf.methods.with_prior import has_prior, solve_with_prior
 from mpinmf.models.model import Model, Start
 from mpinmf.objectives.row_wise import RowWiseLoss
 from mpinmf.runtime.timing import phase
@@ -31,6 +32,8 @@ def solve_globally(
         iterate = model.iterate(job, data, _start(job, model, data, given))
     grid = data.grid
     del data
+    if has_prior(job, iterate):
+        return solve_with_prior(job, model, iterate, stage), grid
     return model.finish(job, iterate, converge(iterate, job.settings, job.monitor, stage)), grid
 
 

@@ -17,6 +17,7 @@ from mpinmf.errors import InputError
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.moments import gram
 from mpinmf.methods.multifrontal.sparse_transform import solve_sparse_rows
+from mpinmf.methods.with_prior import minimise_rows
 from mpinmf.models.combinations import require
 from mpinmf.models.model import Model, Need, NewRows
 from mpinmf.objectives.loss import Partner
@@ -69,7 +70,7 @@ def transform_rows(job: Job, model: Model, fitted: Any) -> tuple[Job, Solution]:
         start = np.zeros((len(loss.matrix.rows), k), loss.matrix.dtype)
         settings = job.settings._replace(penalties=Penalties())
         side = dense_side(loss, start, settings, False, model.w_constraint(), may_extrapolate=False)
-        settled = side.minimise(partner, shift and shift.times(loss.strength))
+        settled = minimise_rows(job, side, partner, shift and shift.times(loss.strength), fitted)
         with phase("finish", whole=True):
             W, rows, squared_norm = side.factor.values, side.rows, loss.squared_norm
             misfit = side.measure(partner) if loss.shares_gram else None

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.special import xlogy
 
 from mpinmf.arrays import Array
-from mpinmf.kernels.csr import as_csr
+from mpinmf.kernels.csr import Csr, as_csr
 from mpinmf.kernels.kl import kl_update
 from mpinmf.kernels.moments import gram
 from mpinmf.kernels.row_tile import Steps, Terms
@@ -43,7 +43,7 @@ class KullbackLeibler(RowWiseLoss):
     ) -> RowMisfits | None:
         exposure = self.exposure(whole.values, whole.moments.sums)
         terms = terms._replace(linear=terms.linear + exposure)
-        sums = kl_update(self._counts, whole.values, values, previous, terms, steps, self._floor, measure)
+        sums = kl_update(self._counts, whole.values, values, previous, terms, steps, self.floor, measure)
         if not measure:
             return None
         if self.observed.base and not self._listed.stored:
@@ -55,13 +55,20 @@ class KullbackLeibler(RowWiseLoss):
 
     def derivatives(self, values: Array, whole: Whole) -> Derivatives:
         counts, other = self._counts, whole.values.astype(np.float64, copy=False)
-        fitted = np.maximum(sampled_product(counts, values, whole.values), self._floor)
+        fitted = np.maximum(sampled_product(counts, values, whole.values), self.floor)
         ratios = counts[2] / fitted
         return Derivatives(
             np.broadcast_to(self.exposure(whole.values, whole.moments.sums), values.shape),
             entries_times(counts, ratios, other),
             entries_times(counts, ratios / fitted, np.square(other)),
         )
+
+    @property
+    def entries(self) -> Csr:
+        return self._counts
+
+    def linear_terms(self, whole: Whole) -> Array:
+        return self.exposure(whole.values, whole.moments.sums)
 
     def separable(self, partner: Partner, alone: bool) -> Separable:
         other, counts = self.whole(partner).values, self._counts
@@ -80,11 +87,11 @@ class KullbackLeibler(RowWiseLoss):
         if may_vanish:
             # The kernel's floor is only for a column that no component has, which W could do nothing about.
             fitted = sampled_product(self._counts, values, whole.values)
-            below = (fitted < self._floor) & (whole.values.any(axis=1) | (not whole.values.any()))[
+            below = (fitted < self.floor) & (whole.values.any(axis=1) | (not whole.values.any()))[
                 self._counts[1]
             ]
             with np.errstate(divide="ignore"):
-                divergence += self._counts[2][below] @ (np.log(self._floor) - np.log(fitted[below]))
+                divergence += self._counts[2][below] @ (np.log(self.floor) - np.log(fitted[below]))
         return {"divergence": max(0.0, self._total(np.array(divergence))) * self.unit * self.observed.unit}
 
 

@@ -37,6 +37,12 @@ class Observed(NamedTuple):
     def has_gaps(self) -> bool:
         return 0 < self.entries < math.prod(self.matrix.shape)
 
+    @property
+    def counts(self) -> Array:
+        """How many entries of each row are observed."""
+        listed = np.diff(self.offsets.indptr)
+        return self.offsets.shape[1] - listed if self.base else listed
+
     def row_sums(self, entries: Any) -> Array:
         """For a sparse matrix of this shape, in float64."""
         return np.asarray(entries @ np.ones(entries.shape[1]))

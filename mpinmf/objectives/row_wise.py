@@ -66,7 +66,7 @@ class RowWiseLoss(Loss):
         self.squares = row_squares(values) if observed.base else observed.row_sums(values * observed.weighted)
         self.squared_norm = self._total(self.squares)
         mean = abs(self.matrix.sum_and_squares[0]) / max(1, observed.total_weight)
-        self._floor = float(np.finfo(values.dtype).eps) ** 2 * mean**self.power
+        self.floor = float(np.finfo(values.dtype).eps) ** 2 * mean**self.power
         self._gathered: tuple[Partner, Whole] | None = None
         self._measured: RowMisfits | None = None
 
@@ -79,6 +79,20 @@ class RowWiseLoss(Loss):
     @abstractmethod
     def derivatives(self, values: Array, whole: Whole) -> Derivatives:
         """It communicates nothing."""
+
+    @property
+    def entries(self) -> Csr:
+        """What a row's curvature is summed over: the weights' offsets, or under KL the counts."""
+        return self._offsets
+
+    def linear_terms(self, whole: Whole) -> Array:
+        """For the prior: the part of each row's loss that is linear in the row, or one for all rows."""
+        raise NotImplementedError
+
+    def gathered(self, own: Array) -> Array:
+        """All rows of something that is spread as the partner is. The next `whole` may spoil them."""
+        self._gathered = None
+        return self.matrix.whole(own)
 
     def whole(self, partner: Partner) -> Whole:
         if self._gathered is None or self._gathered[0] is not partner:
@@ -130,8 +144,7 @@ class RowWiseLoss(Loss):
         return np.where(losses > 10 * self.noise * self.trivial, losses, 0)
 
     def squared_error(self, values: Array, other: Array, expanded: float) -> float:
-        self._gathered = None
-        return self._total(np.array(self.observed.squared_error(values, self.matrix.whole(other))))
+        return self._total(np.array(self.observed.squared_error(values, self.gathered(other))))
 
     def exposure(self, entries: Array, sums: Array) -> Array:
         """Each column of non-negative `entries`, with those `sums`, weighted and summed for each row."""
@@ -140,6 +153,13 @@ class RowWiseLoss(Loss):
             return whole
         # Where left-out entries cancel nearly all of a component, what remains is rounding.
         return np.maximum(whole + self._listed.times(entries), 16 * np.finfo(entries.dtype).eps * whole)
+
+    def weighted_sums(self, values: Array) -> Array:
+        """For each row, its entries' weights times their columns' rows of `values`, summed."""
+        sums = self._listed.times(values)
+        if self.observed.base:
+            sums += values.sum(axis=0)
+        return sums
 
     def _total(self, own: Array) -> float:
         return float(self.matrix.allreduce(np.array([own.sum(dtype=float)]))[0])
@@ -162,7 +182,7 @@ class RowWiseLoss(Loss):
         gram = whole.moments.gram if self.observed.base else np.empty((0, 0))
         steps = steps._replace(signed=whole.signed)
         return weighted_update(
-            self._offsets, whole.values, gram, cross, values, previous, terms, steps, self._floor, measure
+            self._offsets, whole.values, gram, cross, values, previous, terms, steps, self.floor, measure
         )
 
     def _newton_step(self, X: Array, whole: Whole, terms: Terms, rule: Solver, held: int) -> None:

@@ -39,6 +39,9 @@ class WeightedSquares(RowWiseLoss):
             rise += values @ whole.moments.gram
         return Derivatives(rise, self._cross(whole).astype(np.float64, copy=False), self._curvature(whole))
 
+    def linear_terms(self, whole: Whole) -> Array:
+        return -self._cross(whole)
+
     def separable(self, partner: Partner, alone: bool) -> Separable:
         whole = self.whole(partner)
         return Separable(-self._cross(whole), self._curvature(whole))

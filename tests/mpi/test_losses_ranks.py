@@ -21,7 +21,9 @@ CASES = {
     "revived": (A, {"loss": "kl", "accelerate": False, "init": (DRAWS[:, :3] * [1, 1, 1e-200], DRAWS[:3])}),
     "holes": (HOLED, {"missing": "nan"}),
     "sparse holes": (csr_array(HOLED), {"missing": "nan", "loss": "kl"}),
-    "ratings": (csr_array(A), {"missing": "unstored", "solver": "mu"}),
+    "ratings": (csr_array(A), {"missing": "unstored", "fixed_h": A[:1] + 1}),
+    "textbook": (csr_array(A), {"missing": "unstored", "solver": "mu", "prior": "none"}),
+    "signed": (HOLED - 1, {"missing": "nan", "model": "semi"}),
     "weights": (A, {"weights": DRAWS, "loss": "kl"}),
     "one entry": (np.array([[2.0, np.nan]]), {"missing": "nan"}),
 }
@@ -49,3 +51,12 @@ def test_each_rank_may_bring_its_rows_and_their_weights(comm, loss, form):
         expected = factorize(HOLED, 3, weights=weights, **options)
         options["weights"] = None if weights is None else weights[own]
         assert_same_factors(factorize(form(HOLED[own]), 3, comm=comm, distributed=True, **options), expected)
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kl"])
+def test_compact_covariances_give_the_one_process_factors(comm, loss, monkeypatch):
+    monkeypatch.setattr("mpinmf.objectives.covariances._MOST_NUMBERS", 0)
+    data, options = np.vstack((HOLED, np.full(29, np.nan))), {"loss": loss, "missing": "nan", "max_iter": 8}
+    expected, result = factorize(data, 4, **options), factorize(data, 4, comm=comm, **options)
+    assert_same_factors(result, expected)
+    assert result.notes == expected.notes != []

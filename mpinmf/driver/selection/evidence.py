@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 COLUMNS = ("k", "held_out_error", "held_out_spread", "training_error", "stability")
-# Squared errors that are this close, relatively or as shares of ||A||^2, count as equal.
-_CLOSE, _EXACT = 1e-3, 1e-5
+# Squared errors that are this close, relatively or as shares of a trivial model's, count as equal.
+_CLOSE, _EXACT, _EXACT_KL = 1e-3, 1e-5, 1e-7
 # Noise in non-negative data has a positive mean, which one more component can always take up a little.
 # So it is enough that all that is still to gain is small beside both the last step and the error.
 _OF_LAST_STEP, _OF_ERROR = 0.15, 0.5
@@ -23,6 +23,9 @@ class Selection:
     held_out: dict[int, list[float]] = field(default_factory=dict)
     training: dict[int, list[float]] = field(default_factory=dict)
     stability: dict[int, float] = field(default_factory=dict)
+    loss: str = "frobenius"
+    """What the errors are of. Under KL each is the root of a divergence over that of the data's mean."""
+    are_uneven_counts: bool = False
 
     @property
     def table(self) -> list[dict[str, Any]]:
@@ -41,7 +44,9 @@ class Selection:
         """
         squared = {k: np.square(errors) for k, errors in sorted(self.held_out.items())}
         best = min(squared.values(), key=np.median)
-        slack = _CLOSE * min(np.median(best), abs(1 - np.median(best))) + _EXACT
+        # A few heavy rows can make a true component's gain, and the noise, tiny shares of a divergence.
+        is_kl = self.loss == "kl"
+        slack = _CLOSE * min(np.median(best), abs(1 - np.median(best))) + (_EXACT_KL if is_kl else _EXACT)
         before = None
         for k, errors in squared.items():
             to_come = np.median(errors - best)
@@ -50,15 +55,20 @@ class Selection:
             )
             if to_come <= slack or past_the_elbow:
                 return k
-            before = errors
+            before = None if is_kl else errors
         return max(squared)
 
     @property
     def advice(self) -> str:
         k, tried = self.recommended, sorted(self.held_out)
+        advice = "no larger k predicts held-out entries much better"
         if len(tried) > 1 and k == tried[-1]:
-            return "the held-out error is still falling at the largest k tried; try larger ones"
-        return "no larger k predicts held-out entries much better"
+            advice = "the held-out error is still falling at the largest k tried; try larger ones"
+        if self.are_uneven_counts and self.loss == "frobenius":
+            advice += (
+                ". The data look like uneven counts, which KL suits better: try --loss kl, here and in fit"
+            )
+        return advice
 
     def plot(self) -> "Figure":
         """The errors and the stability against k."""
@@ -66,7 +76,9 @@ class Selection:
 
         ks, held_out, spread, training, stability = np.array([list(row.values()) for row in self.table]).T
         figure = new_figure(2 * HALF, 3.4)
-        errors = new_axes(figure, 1, 2, 1, xlabel="k", ylabel="relative error")
+        errors = new_axes(
+            figure, 1, 2, 1, xlabel="k", ylabel="relative error" + " under KL" * (self.loss == "kl")
+        )
         errors.errorbar(ks, held_out, spread, fmt=".-", color=BLUE, label="held out")
         errors.plot(ks, training, ".-", color=GREY, label="training")
         # An overfitted model's held-out error can be large enough to flatten the rest.

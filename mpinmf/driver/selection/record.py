@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,13 +57,13 @@ class Record:
         return float(np.median(held_out))
 
     def only(self, ks: list[int]) -> Selection:
-        return Selection(**{name: {k: by_k[k] for k in ks} for name, by_k in asdict(self.selection).items()})
+        return Selection(**{name: {k: by_k[k] for k in ks} for name, by_k in self._found().items()})
+
+    def _found(self) -> dict[str, dict[int, Any]]:
+        return {name: getattr(self.selection, name) for name in ("held_out", "training", "stability")}
 
     def _write(self, path: Path, replaces_any: bool = False) -> None:
-        found = {
-            name: {str(k): np.array(v) for k, v in by_k.items()}
-            for name, by_k in asdict(self.selection).items()
-        }
+        found = {name: {str(k): np.array(v) for k, v in by_k.items()} for name, by_k in self._found().items()}
         file.write(path, file.Header(0, 0.0, self._identity, found), (), replaces_any)
 
     def _saved(self, path: Path) -> tuple[dict[str, Any], str | None]:
@@ -90,6 +90,8 @@ def _of_version_1(
     try:
         stored = json.loads(path.read_bytes())
         differing = [name for name, value in stored["identity"].items() if value != own.get(name)]
-        return dict(stored["found"]), f"its {differing[0]} differs" if differing else None
+        # Its errors were squared ones under any loss.
+        found = dict(stored["found"]) if options.loss == "frobenius" else {}
+        return found, f"its {differing[0]} differs" if differing else None
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: this is not a checkpoint of select-k.") from error

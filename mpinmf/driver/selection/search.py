@@ -18,6 +18,7 @@ from mpinmf.driver.restarts import components_of, options_for_start, read_once, 
 from mpinmf.driver.selection.evidence import Selection
 from mpinmf.driver.selection.holdout import hide
 from mpinmf.driver.selection.record import Record
+from mpinmf.driver.selection.scoring import Scorer
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Dataset
 from mpinmf.models.combinations import check_combination, require, takes_signed_data
@@ -42,8 +43,12 @@ def search(comm: Communicator, call: Call, ks: list[int], share: float) -> Selec
     data: Any = comm.on_root(lambda: Dataset(_clean(call.data, options)))
     record = comm.on_root(lambda: Record(options, data.matrix, share))
     remaining = comm.broadcast(record and [k for k in ks if k not in record.selection.held_out])
+    observed = options.missing != "unstored"
+    scorer = comm.broadcast(comm.on_root(lambda: Scorer(data.matrix, observed, options.loss, share)))
     each = replace(
         call.options,
+        # Complete data will be fitted without the prior, which would hide what too many components cost.
+        prior=options.prior if scorer.has_gaps else "none",
         missing=options.missing or "nan",
         negatives="error",
         prepare=None,
@@ -59,7 +64,7 @@ def search(comm: Communicator, call: Call, ks: list[int], share: float) -> Selec
 
     def work(task: tuple[int, int]) -> Any:
         (k, start), subcomm = task, groups.own
-        seed, observed = options.seed + start, options.missing != "unstored"
+        seed = options.seed + start
         training, hidden = subcomm.on_root(
             lambda: hide(call.data.matrix, share, observed, seed, is_symmetric)
         ) or (
@@ -69,7 +74,7 @@ def search(comm: Communicator, call: Call, ks: list[int], share: float) -> Selec
         result = fit_once(
             subcomm, call._replace(data=training, options=options_for_start(replace(each, k=k), start))
         )
-        return hidden and (hidden.relative_error(result), result.relative_error, components_of(result))
+        return hidden and (*scorer.errors(result, hidden), components_of(result))
 
     outcomes = defaultdict(list)
     for finished in groups.run(tasks, work):
@@ -80,7 +85,8 @@ def search(comm: Communicator, call: Call, ks: list[int], share: float) -> Selec
                     error = record.add(k, outcomes.pop(k))
                     if report:
                         report(Progress("select-k", 1 + ks.index(k), len(ks), error, perf_counter() - began))
-    return comm.broadcast(record and record.only(ks))
+    selection = comm.broadcast(record and record.only(ks))
+    return replace(selection, loss=options.loss, are_uneven_counts=scorer.are_uneven_counts)
 
 
 def _clean(data: Dataset, options: Options) -> Any:
