@@ -103,7 +103,7 @@ def test_an_interrupted_search_goes_on(tmp_path):
     assert seen == [1, 2, 3]
     for other, message in (
         ({"data": A + 1}, "the input differs"),
-        ({"data": A, "seed": 1}, "its seed differs"),
+        ({"data": A, "seed": 1}, "its --seed is 0, not 1"),
     ):
         with pytest.raises(ValueError, match=message):
             select_k(ks=[2], checkpoint=checkpoint, **other)

@@ -37,9 +37,8 @@ def has_prior(job: Job, iterate: Iterate) -> bool:
     if wanted and not applies:
         notes.append("this model or loss has no prior to restrain its values in the gaps")
     if applies and options.solver != Options(k=1, loss=options.loss).solver:
-        notes.append(
-            f"{flag('solver')} had no effect, since the prior solves for each row itself; see {flag('prior', 'none')}"
-        )
+        reason = f"the prior has a solver of its own; {flag('prior', 'none')} does without"
+        notes.append(f"{flag('solver')} had no effect, since {reason}")
     for side, kind in zip(iterate.sides, ("row", "column"), strict=False):
         _note_unobserved(job, side, kind, applies)
     return applies
@@ -52,8 +51,11 @@ def solve_with_prior(job: Job, model: Model, plain: Iterate, stage: str) -> Solu
         iterate = VariationalIterate(plain, job.options.seed if is_drawn else None)
     run = converge(iterate, job.settings._replace(tol=_LOOSENING * job.settings.tol), job.monitor, stage)
     with phase("finish", whole=True):
+        # W becomes what `transform` would give, under the noise of the best factors and not of the last.
+        iterate.evaluate()
         iterate.w.minimise(iterate.h.view)
         prior = learned_prior(iterate)
+        iterate.w.learn(iterate.h.view)
         run = amended(iterate, run)
     solution = model.finish(job, iterate, run)
     return replace(solution, parts=solution.parts | prior.in_order(job.order_of(solution.weights)).parts())

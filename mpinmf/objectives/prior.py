@@ -132,7 +132,7 @@ class RowPosteriors:
             logarithms, values = -invert_triangles(triangles, k - self.held), np.zeros_like(curvatures)
             values[:, free] = triangles
             loss += trace_total(values, curvatures, k)
-            return Learned(Covariances(values, spread.axes), loss / 2, logarithms @ self.is_seen)
+            return Learned(Covariances(values, spread.axes), loss / 2, float(logarithms @ self.is_seen))
         # Both the prior and the typical row's curvature are diagonal along these.
         root = np.linalg.inv(whitening[:, self.held :])
         turn, axes = eigh(root.T @ typical[self.held :, self.held :] @ root)[1], np.zeros((k, k))

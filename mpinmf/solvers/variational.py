@@ -68,7 +68,7 @@ class VariationalSide(Side):
         self.posteriors = RowPosteriors(loss, levels, side.held)
         X, seen = self.factor.values.astype(np.float64, copy=False), self.posteriors.is_seen
         (self.variances, self.axes), self.added_loss, self.divergence = (
-            Covariances.zeros(*X.shape, whole),
+            Covariances.zeros(len(X), X.shape[1], whole),
             0.0,
             0.0,
         )
@@ -82,11 +82,11 @@ class VariationalSide(Side):
 
     @property
     def prior(self) -> Gaussian:
-        return Gaussian(np.asarray(self.mean), np.asarray(self.covariance))
+        return Gaussian(self.mean, self.covariance)
 
     @property
     def covariances(self) -> Covariances:
-        return Covariances(self.variances, np.reshape(self.axes, (-1, len(self.mean))))
+        return Covariances(self.variances, self.axes)
 
     def state(self) -> State:
         shared = ("mean", "covariance", "typical", "axes", "noise", "added_loss", "divergence")
@@ -108,7 +108,7 @@ class VariationalSide(Side):
         """The covariances that suit the means as they are, and then the prior."""
         X, belief = self.factor.values.astype(np.float64, copy=False), belief or self._belief(partner)
         with phase("update"):
-            learned = self.posteriors.covariances(X, partner, belief, np.asarray(self.other.typical))
+            learned = self.posteriors.covariances(X, partner, belief, self.other.typical)
             self.variances, self.axes = learned.covariances
             self._learn_prior(X, learned.loss, learned.log_determinants)
 
@@ -135,7 +135,8 @@ class VariationalSide(Side):
         seen, curvatures, held, k = self.posteriors.is_seen, self.posteriors.curvatures, self.held, X.shape[1]
         covariances = self.covariances
         sums = self._total(np.append(seen @ X, [added_loss, log_determinants]))
-        self.mean, self.added_loss = sums[:k] / self.count, float(sums[k])
+        self.mean = sums[:k] / self.count
+        self.added_loss = self.other.added_loss = float(sums[k])
         deviations = X - self.mean
         deviations[~seen] = 0
         own = [deviations.T @ deviations + covariances.total(seen), np.zeros((k, k))]
@@ -163,8 +164,6 @@ class VariationalIterate(Iterate):
 
     w: VariationalSide
     h: VariationalSide
-    _first: VariationalSide
-    _last: VariationalSide
 
     def __init__(self, plain: Iterate, seed: int | None) -> None:
         losses: Any = [side.loss for side in plain.sides]
@@ -177,7 +176,7 @@ class VariationalIterate(Iterate):
             loss = min(loss, misfit.loss)
         size = math.prod(observed.matrix.shape)
         whole = are_cheap(sum(observed.matrix.shape), min(observed.entries, size - observed.entries), k)
-        both = (None, None)
+        both: Any = (None, None)
         if self.levels is not None and not plain.loss.is_quadratic:
             both = (
                 (self.levels[0][plain.w.rows], self.levels[1]),
@@ -195,8 +194,8 @@ class VariationalIterate(Iterate):
     def evaluate(self) -> Fit:
         if not self._has_learned:
             # The factors are those of a checkpoint that has no covariances.
-            self._first.learn(self._last.view)
-            self._last.learn(self._first.view)
+            self.w.learn(self.h.view)
+            self.h.learn(self.w.view)
         return super().evaluate()
 
     def sharpen(self) -> bool:
@@ -208,7 +207,7 @@ class VariationalIterate(Iterate):
 
     def _fit(self, misfit: Misfit) -> Fit:
         w, h = self.w, self.h
-        fit = super()._fit(misfit._replace(loss=misfit.loss + self._last.added_loss))
+        fit = super()._fit(misfit._replace(loss=misfit.loss + w.added_loss))
         loss = self._settle_noise(fit.objective * self.scale)
         objective = loss * math.exp(min(2 * (w.divergence + h.divergence) / self._entries, 100))
         if not self._has_learned and objective > self.scale / 2:

@@ -40,9 +40,8 @@ class Record:
         )
         if differs:
             raise InputError(f"{self._path}: this checkpoint is of another search: {differs}.")
-        self.selection = Selection(
-            **{name: {int(k): v for k, v in by_k.items()} for name, by_k in found.items()}
-        )
+        for name, by_k in found.items():
+            self._found()[name].update((int(k), value) for k, value in by_k.items())
         if is_json:
             self._write(self._path, replaces_any=True)
 
@@ -57,7 +56,8 @@ class Record:
         return float(np.median(held_out))
 
     def only(self, ks: list[int]) -> Selection:
-        return Selection(**{name: {k: by_k[k] for k in ks} for name, by_k in self._found().items()})
+        found: dict[str, Any] = {name: {k: by_k[k] for k in ks} for name, by_k in self._found().items()}
+        return Selection(**found)
 
     def _found(self) -> dict[str, dict[int, Any]]:
         return {name: getattr(self.selection, name) for name in ("held_out", "training", "stability")}
