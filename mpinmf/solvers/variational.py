@@ -102,6 +102,7 @@ class VariationalSide(Side):
             descend(self.posteriors, self, partner, belief, self._shift(partner))
             self._carry_on(momentum, belief.least)
         self.learn(partner, belief)
+        self.factor.values[~self.posteriors.is_seen, self.held :] = self.mean[self.held :]
         return self.measure(partner if measure else None)
 
     def learn(self, partner: Partner, belief: Belief | None = None) -> None:
@@ -148,8 +149,6 @@ class VariationalSide(Side):
         volume = -2 * np.log(whitening[:, held:].diagonal()).sum()
         trace = np.vdot(whitening @ scatter, whitening)
         self.divergence = float(trace + self.count * (volume - (k - held)) - sums[k + 1]) / 2
-        if not seen.all():
-            self.factor.values[~seen, held:] = self.mean[held:]
 
     def _total(self, own: Array) -> Array:
         return self.loss.matrix.allreduce(own, "allreduce")
