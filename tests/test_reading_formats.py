@@ -160,6 +160,8 @@ def test_geo(saved):
     check(dataset := read(saved(text), transpose=True, labels="age"), A.T, samples, ROWS)
     assert dataset.labels.tolist() == ["age: 1", "age: 2", "age: 1"]
     assert "truncated" in refusal(saved(text[:-30]))
+    numbered = text.translate(str.maketrans("wxyz", "9274")).replace("matri2", "matrix")
+    check(read(saved(numbered)), A, list("9274"), samples)
     table = frame.assign(IDENTIFIER=KINDS, GI=[5, 6, 7, 8]).to_csv(sep="\t")
     check(read(saved(f"^DATASET = 1\n!dataset_table_begin\n{table}!dataset_table_end\n")), A, ROWS, samples)
     assert "series_matrix.txt.gz" in refusal(saved("^SERIES = 1\n^SAMPLE = 2\n", "a.soft"))

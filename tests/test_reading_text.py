@@ -289,8 +289,9 @@ def test_labels_and_names_are_matched_by_name(saved):
     assert read(FRAME, labels=series).labels.tolist() == list("pqrs")
     with pytest.raises(InputError, match=r"several columns could be the labels \(group, age\)"):
         read(FRAME, labels=saved(meta.assign(age=3).to_csv()))
-    with pytest.raises(InputError, match="lacks some"):
-        read(FRAME, labels=series.rename({"ash": "fir"}))
+    for renamed in (series.rename({"ash": "fir"}), series.rename(str.upper)):
+        with pytest.raises(InputError, match="lacks some"):
+            read(FRAME, labels=renamed)
     edges = saved("1 2\n2 3\n3 1\n", "a.edges")
     assert read(edges, row_names=saved("3,c\n1,a\n2,b\n")).row_names == list("abc")
 

@@ -59,7 +59,7 @@ def _values(
     encoding: str | None,
 ) -> tuple[Any, str]:
     if not isinstance(value, str | os.PathLike):
-        return _aligned(_flat(value, dataset.image_shape), value, known), ""
+        return _aligned(_flat(value, dataset.image_shape), value, known, field == "labels"), ""
     if isinstance(value, str) and value in contents.vectors:
         return _flat(contents.vectors[value], dataset.image_shape), ""
     path = Path(value)
@@ -127,13 +127,14 @@ def _order(keys: list[str], known: list[list[str]]) -> list[int] | None:
     return None
 
 
-def _aligned(values: Array, given: Any, known: list[list[str]]) -> Array:
+def _aligned(values: Array, given: Any, known: list[list[str]], are_labels: bool) -> Array:
     """The values of a pandas Series or one-column DataFrame, in the order of the names in its index."""
     if not hasattr(given, "iloc") or len(given) != len(values) or (keys := as_names(given.index)) in known:
         return values
     if order := _order(keys, known):
         return values[order]
-    if not is_counter(keys) and any(set(keys) & set(names) for names in known):
+    is_by_name = are_labels and not all(map(is_whole, keys))
+    if not is_counter(keys) and any(is_by_name or set(keys) & set(names) for names in known):
         raise InputError(
             "its index repeats or lacks some of the matrix's names. To go by position, pass its .to_numpy()."
         )

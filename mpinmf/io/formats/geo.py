@@ -44,7 +44,9 @@ def read_geo(path: Path, request: Request) -> Contents:
     own = tuple(name for name in request.vectors if name in headings)
     request.fetch([*headings[:2], *about, *own], str)
     columns = samples if request.columns is None else request.columns
-    contents = from_table(sample, dataclasses.replace(request, header=True, columns=columns, vectors=own))
+    contents = from_table(
+        sample, dataclasses.replace(request, header=True, name_column=True, columns=columns, vectors=own)
+    )
     places = [headings.index(name) - 1 for name in contents.column_names or ()]
     vectors = {name: [about[name][j] for j in places] for name in request.vectors if name not in own}
     title = "GEO series matrix" if begin[1] == "series_matrix" else "GEO SOFT data set"
