@@ -225,11 +225,11 @@ def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
     """
     if k is None and options.get("height") is None:
         raise InputError("give k, a height or both, to say how far to dissect.")
-    from mpinmf.methods.multifrontal.method import dissect_as_asked
+    from mpinmf.methods.multifrontal.trees import tree_for
 
     # Only the pattern matters, so negative entries are as good as any.
     checked = Options.of(**{"k": 2**31 if k is None else k, "negatives": "abs"} | options)
-    return dissect_as_asked(load_problem(Communicator(), data, checked, distributed=False).local, checked)
+    return tree_for(Communicator(), load_problem(Communicator(), data, checked, distributed=False), checked)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

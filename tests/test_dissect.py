@@ -9,12 +9,14 @@ import scipy.io
 import scipy.sparse as sp
 from hypothesis import given, strategies as st
 
+from mpinmf.dissection import spread
 from mpinmf.dissection.dissect import ORDERINGS, dissect
 from mpinmf.dissection.partitioners import available_partitioners
 from mpinmf.dissection.tree import Tree
 from mpinmf.errors import InputError
 from mpinmf.io.store.tree_file import stored_tree, write_tree
-from mpinmf.methods.multifrontal.fronts import extract_fronts
+from mpinmf.methods.multifrontal.fronts import HeldFronts
+from mpinmf.parallel.comm import Communicator
 
 every_partitioner = pytest.mark.parametrize("partitioner", available_partitioners())
 
@@ -52,7 +54,8 @@ def matrices(draw):
 def check_fronts(A, tree):
     covered = np.zeros(A.shape, dtype=int)
     dense = A.toarray()
-    for leaf, front in enumerate(extract_fronts(A, tree, range(tree.n_leaves))):
+    assert tree.is_well_formed()
+    for leaf, front in HeldFronts(Communicator(), A, 0, tree).held.items():
         rows, columns = tree.front(leaf)
         assert (np.diff(rows) > 0).all()
         assert (np.diff(columns) > 0).all()
@@ -224,11 +227,11 @@ def test_dense_rows_and_columns_leave_the_rest_well_cut(ordering):
     assert sum(len(np.unique(core[indices].indices)) for indices in divided) - n <= 1.25 * 3 * 40
 
 
-def test_fronts_come_in_the_order_asked_for_from_any_index_type():
+def test_fronts_come_from_any_index_type():
     A = mesh(12, 12).astype(np.float32)
     A.indices, A.indptr = A.indices.astype(np.int64), A.indptr.astype(np.int64)
     tree = tree_of(A, 3, ordering="alternating")
-    for leaf, front in zip([5, 0], extract_fronts(A, tree, [5, 0]), strict=True):
+    for leaf, front in HeldFronts(Communicator(), A, 0, tree).held.items():
         rows, columns = tree.front(leaf)
         assert front.dtype == np.float32
         np.testing.assert_array_equal(front.toarray(), A[rows][:, columns].toarray())
@@ -246,3 +249,46 @@ def test_real_matrices_have_small_separators(data, name, share):
     tree = tree_of(scipy.io.mmread(data / "suitesparse" / f"{name}.mtx", spmatrix=False).tocsr(), 4)
     assert tree.n_leaves == 16
     assert tree.column_separator_share <= share
+
+
+def spread_tree(A, height, max_leaves=999, ordering="column"):
+    """As if the matrix were large."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {
+            "LEAST_NONZEROS": 1,
+            "_MOST_DENSITY": 1,
+            "_LEAST_LINES_PER_LEAF": 0,
+            "_LEAST_CLUSTERS": 32,
+        }.items():
+            patch.setattr(spread, name, value)
+        asked = {"height": height, "max_leaves": max_leaves, "ordering": ordering, "partitioner": None}
+        return spread.dissect_spread(Communicator(), A, np.array([0, A.shape[0]]), **asked)
+
+
+@pytest.mark.parametrize("ordering", ["column", "row"])
+@given(A=matrices(), height=st.sampled_from([0, 1, 3, 10**9]), max_leaves=st.sampled_from([1, 3, 20]))
+def test_invariants_of_the_shared_dissection(A, height, max_leaves, ordering):
+    tree = spread_tree(A, height, max_leaves, ordering)
+    assert (tree.height <= height, tree.n_leaves <= max_leaves) == (True, True)
+    check_fronts(A, tree)
+    check_structure(tree)
+    check_sketch(A, tree)
+
+
+@pytest.mark.parametrize("has_dense_lines", [False, True])
+def test_the_shared_dissection_cuts_a_mesh_well(has_dense_lines):
+    A = mesh(30, 240).tolil()
+    if has_dense_lines:
+        A[5], A[:, 9] = 1, 1
+    A = shuffled(A)
+    tree = spread_tree(A, 2)
+    rows = [tree.front(leaf)[0] for leaf in range(4)]
+    columns = [np.unique(A[own[np.diff(A.indptr)[own] < 99]].indices) for own in rows]
+    assert sum(map(len, columns)) - A.shape[1] <= 1.5 * 3 * 60
+    assert max(map(len, rows)) <= 1.3 * A.shape[0] / 4
+
+
+def test_the_shared_dissection_spreads_many_small_parts():
+    tree = spread_tree(shuffled(sp.block_diag([sp.csr_array(np.ones((2, 2)))] * 3000)), 3)
+    assert (tree.n_leaves, tree.column_separator_share) == (8, 0)
+    assert tree.front_nnz.max() < 1.3 * tree.front_nnz.mean()

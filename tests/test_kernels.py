@@ -18,8 +18,9 @@ from mpinmf.kernels.jit import kernel_threads
 from mpinmf.kernels.moments import add_moments, gram, inner, sum_and_squares
 from mpinmf.kernels.product import band_cuts, sparse_product
 from mpinmf.kernels.residual import precise_squared_error
-from mpinmf.kernels.sparse_hals import SparseFactor, update_sparse
-from mpinmf.kernels.sparse_rows import multiply
+from mpinmf.kernels.sparse_gram import tile_products
+from mpinmf.kernels.sparse_hals import update_sparse
+from mpinmf.kernels.sparse_tiles import as_tiles, combine_tiles, take_tile_rows, tiled_matrix
 from mpinmf.kernels.transpose import transpose
 
 seeds = st.integers(0, 2**32 - 1)
@@ -143,7 +144,8 @@ def test_threads_change_no_digit():
                 factor,
                 gram(factor),
                 inner(factor, cross),
-                *multiply(as_csr(A), transpose(as_csr(A), 2000), 3000),
+                *transpose(as_csr(A), 2000),
+                *tile_products(tiles_of(A), tiles_of(A), (2000, 2000)),
             )
 
     for alone, together in zip(half_step(1), half_step(2), strict=True):
@@ -166,41 +168,71 @@ def test_random_numbers_are_uniform_and_follow_the_row_number():
     assert abs(np.corrcoef(np.hstack((whole[1:], whole[:-1])).T) - np.eye(8)).max() < 0.06
 
 
-@given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 150), st.sampled_from([0, 0.05, 0.9]), seeds)
-def test_sparse_algebra_equals_scipy(m, n, k, density, seed):
-    A, B = scattered(m, n, 0.2, seed), scattered(n, k, density, seed + 1)
-    product = as_scipy(multiply(as_csr(A), as_csr(B), k), k)
-    assert product.has_canonical_format
-    assert_close(product.toarray(), (A @ B).toarray(), np.float64)
+@given(st.integers(1, 60), st.integers(1, 60), seeds)
+def test_sparse_algebra_equals_scipy(m, n, seed):
+    A = scattered(m, n, 0.2, seed)
     assert (as_scipy(transpose(as_csr(A), n), m) != A.T).nnz == 0
     rows = np.array([m - 1, 0])
     stacked = as_scipy(stack([take_rows(as_csr(A), rows), as_csr(A)]), n)
     assert (stacked != A[np.r_[rows, :m]]).nnz == 0
 
 
-@given(st.integers(1, 90), st.integers(1, 70), st.integers(0, 3), st.booleans(), seeds)
-def test_sparse_update_equals_the_dense_one(m, k, sweeps, penalised, seed):
+def tiles_of(matrix):
+    return as_tiles(as_csr(matrix), matrix.shape[1])
+
+
+def rows_of(tiles, rows, k):
+    return as_scipy(take_tile_rows(*tiles, np.array(rows, np.int64)), k).toarray()
+
+
+@given(st.integers(1, 200), st.integers(1, 150), st.sampled_from([0, 0.05, 0.9]), seeds)
+def test_tiles_hold_multiply_and_combine_equally_to_scipy(m, k, density, seed):
+    F, G = scattered(m, k, density, seed + 1), scattered(m, 3, 0.3, seed)
+    tiles, rows = tiles_of(F), np.random.default_rng(seed).integers(m, size=90)
+    np.testing.assert_array_equal(rows_of(tiles, rows, k), F[rows].toarray())
+    for other, right in ((F, tiles), (G, tiles_of(G))):
+        found = as_scipy(tile_products(tiles, right, (k, other.shape[1])), other.shape[1])
+        assert_close(found.toarray(), (F.T @ other).toarray(), np.float64)
+    combined = combine_tiles(tiles, np.arange(k) * 1.0, tiles_of(G), np.array([-1, 0, -1]))
+    expected = np.column_stack((G.toarray()[:, 1], (F.toarray() * np.arange(k))[:, 1:]))
+    np.testing.assert_array_equal(rows_of(combined, range(m), k), expected)
+
+
+@given(
+    st.integers(1, 700),
+    st.integers(1, 70),
+    st.sampled_from([50, 3000]),
+    st.integers(0, 3),
+    st.booleans(),
+    seeds,
+)
+def test_sparse_update_equals_the_dense_one(m, k, n, sweeps, penalised, seed):
     A, other, start = (
-        scattered(m, 50, 0.06, seed),
-        scattered(50, k, 0.05, seed + 1),
+        scattered(m, n, 0.06, seed),
+        scattered(n, k, 0.05, seed + 1),
         scattered(m, k, 0.05, seed + 2),
     )
     linear, ridge, coupling = np.random.default_rng(seed).random((3, k)) * 0.02 * penalised
     plain, cross = (other.T @ other).toarray(), (A @ other).toarray()
     shifted = plain + np.diag(ridge) + np.outer(coupling, coupling)
-    expected = start.toarray()
+    expected, before = start.toarray(), scattered(m, k, 0.05, seed + 3)
     for _ in range(sweeps):
         hals_sweep(expected, shifted, cross - linear)
-    ahead = np.maximum(0, expected + 0.5 * (expected - 2 * start.toarray()))
+    ahead = np.maximum(0, expected + 0.5 * (expected - before.toarray()))
 
     inverse = np.divide(1, shifted.diagonal(), out=np.zeros(k), where=shifted.diagonal() > 0)
     terms = np.column_stack((inverse, linear, coupling, plain.diagonal(), np.zeros(k)))
-    factor = SparseFactor(*as_csr(start), 2 * start.data)
-    update = update_sparse(factor, as_csr(A), as_csr(other), as_csr(csr_array(plain)), terms, sweeps, 0.5)
-    np.testing.assert_allclose(as_scipy(update.factor.csr, k).toarray(), ahead, atol=1e-9, rtol=1e-9)
-    assert update.overlap == pytest.approx((ahead * cross).sum())
-    if not sweeps:
-        assert_close(update.explained, (expected * (2 * cross - expected @ plain)).sum(axis=1), np.float64)
+    # The last rows of the other factor come as ghosts.
+    top = n // 128 * 64
+    operands = tiled_matrix(as_csr(A.copy()), n), (tiles_of(other[:top]), tiles_of(other[top:]))
+    with kernel_threads(1 + seed % 2):
+        update = update_sparse(
+            (tiles_of(start), tiles_of(before)), *operands, as_csr(csr_array(plain)), terms, sweeps, 0.5
+        )
+    for found, wanted in ((update.ahead, ahead), (update.plain, expected)):
+        np.testing.assert_allclose(rows_of(found, range(m), k), wanted, atol=1e-9, rtol=1e-9)
+    figures = ahead * cross if sweeps else expected * (2 * cross - expected @ plain)
+    np.testing.assert_allclose(update.figures, figures.sum(axis=1), atol=1e-9)
 
 
 def test_precise_error_equals_exact_arithmetic_near_a_perfect_fit():

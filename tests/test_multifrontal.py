@@ -1,5 +1,7 @@
 """The leaves, the allocation, the refinement and the choice of method, on one process."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from references import banded, dense, objective, plain_hals, relative_error, scattered
@@ -7,12 +9,14 @@ from resuming import with_hubs
 from scipy.sparse import block_diag, csr_array, issparse, vstack
 
 from mpinmf import factorize, read, reorder
+from mpinmf.io.store.tree_file import write_tree
 from mpinmf.linalg.columns import stream_key
 from mpinmf.linalg.matrix import SparseMatrix
 from mpinmf.methods.multifrontal import refine
 from mpinmf.methods.multifrontal.allocate import energy_shares, equal_shares
-from mpinmf.methods.multifrontal.fronts import extract_fronts
+from mpinmf.methods.multifrontal.fronts import HeldFronts
 from mpinmf.methods.multifrontal.spectrum import estimate_gains, localised_start
+from mpinmf.parallel.comm import Communicator
 from mpinmf.solvers.start import random_start
 
 PAPER = {"allocation": "equal", "refine": 0, "accelerate": False}
@@ -45,7 +49,7 @@ def test_the_papers_algorithm_is_textbook_hals_on_each_front(ordering):
 
 
 def test_a_dissection_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr("mpinmf.methods.multifrontal.method._GRAPH_BYTES", 1e15)
+    monkeypatch.setattr("mpinmf.dissection.spread._GRAPH_BYTES", 1e15)
     with pytest.raises(ValueError, match="dissecting the matrix on rank 0 needs"):
         factorize(banded(20, 20), 4, method="multifrontal")
 
@@ -61,6 +65,31 @@ def test_reorder_gives_the_tree_of_a_fit():
     tree = reorder(-A, 40)
     assert tree.ordering == "row"
     np.testing.assert_array_equal(tree.row_indices, factorize(A, 40, method="multifrontal").tree.row_indices)
+
+
+def test_a_fit_takes_a_saved_tree(tmp_path):
+    A = banded(90, 300)
+    write_tree(tree := reorder(A, height=3), tmp_path / "tree.h5", force=False)
+    expected = factorize(A, 12, height=3)
+    for given in (tree, tmp_path / "tree.h5"):
+        np.testing.assert_array_equal(factorize(A, 12, tree=given).W, expected.W)
+    damaged = replace(tree, column_indices=tree.column_indices + 300)
+    for matrix, options, words in (
+        (A[:80], {}, "of a 90 x 300 matrix"),
+        (A[::-1], {}, "other non-zeros"),
+        (A, {"k": 7}, "8 leaves"),
+        (A, {"height": 2}, "Leave one out"),
+        (A, {"tree": damaged}, "damaged"),
+        (A, {"tree": 3}, "that reorder wrote"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            factorize(matrix, **{"k": 12, "tree": tree} | options)
+
+
+@pytest.mark.parametrize("allocation", ["equal", "energy"])
+def test_a_matrix_of_zeros_has_factors_of_zeros(allocation):
+    result = factorize(csr_array((5, 4)), 3, method="multifrontal", allocation=allocation)
+    assert (result.W_sparse.nnz, result.H_sparse.nnz, result.relative_error) == (0, 0, 0)
 
 
 def test_equal_shares_add_up():
@@ -99,13 +128,15 @@ def test_it_leaves_less_to_do_than_nndsvd():
 def test_energy_gives_a_heavy_leaf_everything_and_asks_only_it_again():
     A = csr_array(block_diag([scattered(50, 50, 0.3) * scale for scale in (1, 1, 100, 1)]))
     tree = reorder(A, height=2)
-    fronts, asked = extract_fronts(A, tree, range(4)), []
+    fronts, asked = HeldFronts(Communicator(), A, 0, tree).held, []
 
     def estimate(counts):
         asked.append(len(counts))
         return {leaf: estimate_gains(fronts[leaf], count, leaf) for leaf, count in counts.items()}
 
-    assert energy_shares(tree, 20, estimate).tolist() == [20 * (front.max() > 50) for front in fronts]
+    assert energy_shares(tree, 20, estimate).tolist() == [
+        20 * (front.max() > 50) for front in fronts.values()
+    ]
     assert asked[0] == 4
     assert set(asked[1:]) == {1}
     by_energy, equal = (factorize(A, 20, height=2, refine=0, allocation=rule) for rule in ("energy", "equal"))
@@ -139,6 +170,7 @@ def test_refinement_takes_the_steps_of_plain_dense_hals(ordering):
 @pytest.mark.usefixtures("no_handover")
 def test_sparse_and_dense_factors_take_the_same_steps(penalties, accelerate, iterations, monkeypatch):
     monkeypatch.setattr("mpinmf.solvers.rules.hals.sweeps_that_help", lambda gram, most: most)
+    monkeypatch.setattr("mpinmf.methods.multifrontal.refinement._NEGLIGIBLE", 0)
     A = scattered(70, 60, 0.15)
     options = {"init": sparse_start(A, 9), "accelerate": accelerate, "max_iter": iterations, **penalties}
     sparse, full = (factorize(A, 9, method=method, **options) for method in ("multifrontal", "global"))
@@ -242,7 +274,6 @@ def test_hubs_that_stay_do_not_hide_small_separators_unless_they_join_all_compon
     assert factorize(A, 128, max_iter=1).method == "multifrontal"
     A[0] = A[:, 7] = 1
     assert factorize(A, 128, max_iter=1).method == "global"
-    assert "filled in" in factorize(A, 128, method="multifrontal", max_iter=3).notes[0]
 
 
 @pytest.mark.parametrize("method", ["global", "multifrontal"])

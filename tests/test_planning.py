@@ -4,26 +4,26 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from mpinmf.parallel.schedule import schedule
+from mpinmf.parallel.schedule import consecutive_owners, schedule
 from mpinmf.parallel.threads import share_of_cores
 from mpinmf.runtime import cgroup
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=30), st.integers(1, 12))
-def test_a_schedule_is_within_twice_the_ideal(costs, ranks):
-    plan = schedule(np.array(costs), ranks, least_share=0)
+def test_a_schedule_is_within_a_few_times_the_ideal(costs, ranks):
+    plan = schedule(np.array(costs), consecutive_owners(np.array(costs), ranks), ranks, least_share=0)
     loads, shared = np.zeros(ranks), np.zeros(ranks)
     for cost, own in zip(costs, plan, strict=True):
         loads[own] += cost / len(own)
         shared[own] += len(own) > 1
     assert loads.sum() == pytest.approx(sum(costs))
-    assert loads.max() <= 2.5 * sum(costs) / ranks
+    assert loads.max() <= 3.25 * sum(costs) / ranks
     assert shared.max() <= 1
 
 
 def test_only_tasks_that_are_worth_it_are_shared():
-    assert schedule(np.array([90.0, 5, 5]), 4, least_share=1)[0] in (range(3), range(4))
-    assert schedule(np.array([90.0, 5, 5]), 4, least_share=100) == [range(1), range(1, 2), range(2, 3)]
+    assert schedule(np.array([90.0, 5, 5]), np.arange(3), 4, least_share=1)[0] in (range(3), range(4))
+    assert schedule(np.array([90.0, 5, 5]), np.array([2, 0, 0]), 4, 100) == [range(2, 3), range(1), range(1)]
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,7 @@ from mpinmf.io.faults import blaming
 from mpinmf.io.reading import read
 from mpinmf.io.unread import Unread
 from mpinmf.options import Options
-from mpinmf.parallel.budget import require_on_nodes
 from mpinmf.parallel.comm import Communicator
-from mpinmf.parallel.rows import rows_to_root
 from mpinmf.result import Result
 from mpinmf.runtime.timing import phase
 
@@ -68,19 +66,6 @@ class Problem:
     def take_weights(self) -> Weights | None:
         weights, self.weights = self.weights, None
         return weights
-
-    def move_to_root(self, comm: Communicator) -> None:
-        """Communicates."""
-        m = self.shape[0]
-        if self.bounds[1] < m:
-            # The send buffers, and the matrix that is made of them.
-            need = 2 * self.stored * (self.dtype.itemsize + 4 * self.is_sparse) * comm.is_root
-            what, advice = "gathering the matrix on rank 0", "--method global leaves it spread."
-            require_on_nodes(comm, comm.on_this_node(), need, what, advice)
-            held = np.arange(self.bounds[comm.rank], self.bounds[comm.rank + 1])
-            with phase("distribute"):
-                self.local = rows_to_root(comm, self.local, held, m)
-            self.bounds = np.array([0] + [m] * comm.size)
 
 
 class _Summary(NamedTuple):
@@ -173,8 +158,7 @@ def _read_rows(
     has_rows = comm.is_root
     if distributed:
         has_rows = data is not None and getattr(data, "shape", (1,))[:1] != (0,)
-    # The multifrontal method wants the matrix on the root, and given weights are there.
-    in_parts = comm.size > 1 and not distributed and options.method != "multifrontal"
+    in_parts = comm.size > 1 and not distributed
     dataset, part = Dataset(np.empty((0, 0))), None
     with comm.agreeing():
         if has_rows:

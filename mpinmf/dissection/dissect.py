@@ -11,10 +11,11 @@ import numpy as np
 from mpinmf.arrays import Array, Sparse
 from mpinmf.dissection.graph import Graph, bipartite_graph
 from mpinmf.dissection.partitioners import default_partitioner, require_partitioner
-from mpinmf.dissection.separator import choose_sides, find_hubs
+from mpinmf.dissection.separator import choose_sides, find_dense
 from mpinmf.dissection.sketch import sketch
 from mpinmf.dissection.tree import Tree
 from mpinmf.errors import InputError
+from mpinmf.parallel.comm import Communicator
 
 ORDERINGS = ("auto", "column", "row", "alternating")
 
@@ -44,11 +45,8 @@ def dissect(
     Sides are balanced by stored entries, whatever their values. When `max_leaves` cuts a level short, its
     heaviest fronts are split. A front stays a leaf if the best cut found separates nothing.
     """
-    if ordering not in ORDERINGS:
-        raise InputError(f"unknown ordering {ordering!r}: choose from {', '.join(ORDERINGS)}")
     m, n = A.shape
-    if ordering == "auto":
-        ordering = "row" if n > m else "column"
+    ordering = resolve_ordering(ordering, m, n)
     partitioner = default_partitioner() if partitioner is None else partitioner
     require_partitioner(partitioner)
     leaf_limit = min(2 ** min(height, 62), A.nnz if max_leaves is None else min(A.nnz, max_leaves))
@@ -68,13 +66,19 @@ def dissect(
         del graph
         _grow(root, cluster, height, leaf_limit, ordering, partitioner)
     tree = _flatten(root, m, n, ordering, partitioner)
-    return replace(tree, sketch=sketch(A, tree))
+    return replace(tree, sketch=sketch(Communicator(), A, 0, tree))
+
+
+def resolve_ordering(ordering: str, m: int, n: int) -> str:
+    if ordering not in ORDERINGS:
+        raise InputError(f"unknown ordering {ordering!r}: choose from {', '.join(ORDERINGS)}")
+    return ("row" if n > m else "column") if ordering == "auto" else ordering
 
 
 def _clusters(graph: Graph, n_rows: int, n_leaves: int) -> Array:
     """Coarsen once for the whole tree, so that no bisection has to. A dense line is its own cluster."""
     count = max(_CLUSTERS_PER_LEAF * n_leaves, _MIN_CLUSTERS)
-    lines = find_hubs(graph, n_rows)
+    lines = find_dense(graph, n_rows)
     if not lines.any():
         return graph.clusters(count)
     rest = np.flatnonzero(~lines)

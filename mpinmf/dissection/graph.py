@@ -10,7 +10,7 @@ from mpinmf.arrays import Array, Sparse
 from mpinmf.errors import InputError
 from mpinmf.kernels import graph as loops
 
-_UNWEIGHTED = np.empty(0, dtype=np.int32)
+UNWEIGHTED = np.empty(0, dtype=np.int32)
 _GROWTH = 4
 """How much larger clusters may become in a round; growing in steps keeps them compact."""
 
@@ -42,20 +42,23 @@ class Graph:
         offsets = np.zeros(len(kept) + 1, dtype=np.int64)
         neighbours = np.empty(self.degrees[kept].sum() + 1, dtype=np.int32)
         loops.induce(self.offsets, self.neighbours, kept, renumber, offsets, neighbours)
-        return Graph(offsets, neighbours[: offsets[-1]], _UNWEIGHTED)
+        return Graph(offsets, neighbours[: offsets[-1]], UNWEIGHTED)
 
-    def contract(self, label: Array) -> "Graph":
-        """The weighted graph with one vertex per label. `label` is (n,) int32; -1 drops a vertex."""
-        count = int(label.max()) + 1
+    def contract(self, label: Array, own: Array | None = None, count: int = 0) -> "Graph":
+        """The weighted graph with one vertex per label. `label` is (n,) int32; -1 drops a vertex.
+
+        If these are the edges of only some of a graph's vertices, `own` has their labels, of `count` in all.
+        """
+        own, count = (label, int(label.max()) + 1) if own is None else (own, count)
         offsets = np.zeros(count + 1, dtype=np.int64)
         neighbours, weights = np.empty((2, min(len(self.neighbours), count * count) + 1), dtype=np.int32)
         scratch = (
             np.full(count, -1, dtype=np.int32),
-            np.empty_like(label),
+            np.empty_like(own),
             np.zeros(count + 1, dtype=np.int64),
         )
         loops.contract(
-            self.offsets, self.neighbours, self.weights, label, *scratch, offsets, neighbours, weights
+            self.offsets, self.neighbours, self.weights, own, label, *scratch, offsets, neighbours, weights
         )
         return Graph(offsets, neighbours[: offsets[-1]], weights[: offsets[-1]])
 
@@ -99,7 +102,7 @@ def bipartite_graph(A: Sparse) -> Graph:
     offsets = np.concatenate([A.indptr, by_column.indptr[1:].astype(np.int64) + A.nnz])
     neighbours = np.concatenate([A.indices[: A.nnz], by_column.indices], dtype=np.int32)
     neighbours[: A.nnz] += m
-    return Graph(offsets, neighbours, _UNWEIGHTED)
+    return Graph(offsets, neighbours, UNWEIGHTED)
 
 
 def compact(label: Array) -> Array:

@@ -8,11 +8,11 @@ vertices then smooth the cut, and count what matters here: shared vertices, not 
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.dissection.density import are_dense
 from mpinmf.dissection.graph import Graph, compact, sum_by
 from mpinmf.dissection.partitioners import bisect
 from mpinmf.kernels.graph import shrink_separator
 
-DENSE_FACTOR = 10
 _FREE_SPLIT_SHARE = 2 / 3
 """The largest side that is accepted for the sake of an empty separator."""
 _SIDE_SHARE = 0.55
@@ -26,7 +26,7 @@ _WORTHWHILE = 0.02
 """The share of the separator that a pass must remove for another to follow."""
 
 
-def find_hubs(graph: Graph, n_first: int) -> Array:
+def find_dense(graph: Graph, n_first: int) -> Array:
     """(n,) bool: the dense rows and columns. The first `n_first` vertices are of one kind.
 
     No cut avoids a dense line, and its edges would hide the cuts that the rest of the graph has.
@@ -35,11 +35,6 @@ def find_hubs(graph: Graph, n_first: int) -> Array:
     counts = (n_first, graph.n_vertices - n_first)
     kinds = zip(np.split(graph.degrees, [n_first]), counts, counts[::-1], strict=True)
     return np.concatenate([are_dense(degrees, n_edges / own, other) for degrees, own, other in kinds])
-
-
-def are_dense(degrees: Array, mean: float, most: int) -> Array:
-    """Which rows are dense, given their non-zeros, the mean of those and the number of columns."""
-    return degrees > max(DENSE_FACTOR * mean, most**0.5)
 
 
 def choose_sides(graph: Graph, shared: slice, cluster: Array, partitioner: str) -> Array | None:
@@ -52,14 +47,14 @@ def choose_sides(graph: Graph, shared: slice, cluster: Array, partitioner: str) 
     is_divided = np.ones(n, dtype=bool)
     is_divided[shared] = False
     weight = graph.degrees * is_divided
-    lines = find_hubs(graph, shared.start or shared.stop)
+    lines = find_dense(graph, shared.start or shared.stop)
     if not lines.any():
         return _cut(graph, shared, weight, cluster, partitioner)
 
     # Without its dense lines the graph crumbles, and no longer shows which parts belong together.
     local = graph.components()
     if _is_free_split(piece_weight := sum_by(local, weight)):
-        return _deal(piece_weight)[local]
+        return _pack(piece_weight)[local]
     rest = np.flatnonzero(~lines)
     rest_shared = slice(*np.searchsorted(rest, [shared.start, shared.stop]))
     rest_side = _cut(graph.subgraph(rest), rest_shared, weight[rest], cluster[rest], partitioner)
@@ -68,11 +63,11 @@ def choose_sides(graph: Graph, shared: slice, cluster: Array, partitioner: str) 
     side = np.zeros(n, dtype=np.int8)
     side[rest] = rest_side
     if (lines & is_divided).any():
-        _place_hubs(graph, shared, weight, np.flatnonzero(lines & is_divided), side)
+        _place_dense(graph, shared, weight, np.flatnonzero(lines & is_divided), side)
     return side
 
 
-def _place_hubs(graph: Graph, shared: slice, weight: Array, lines: Array, side: Array) -> None:
+def _place_dense(graph: Graph, shared: slice, weight: Array, lines: Array, side: Array) -> None:
     """Move each of the `lines` from side 0 to where most of its neighbours are, as far as balance allows."""
     side[shared] = graph.count_marked(side, shared) > graph.degrees[shared] // 2
     leaning = graph.count_marked(side, slice(0, graph.n_vertices))[lines] / graph.degrees[lines]
@@ -86,13 +81,13 @@ def _cut(graph: Graph, shared: slice, weight: Array, cluster: Array, partitioner
     label = compact(cluster)
     if label.max() < _FEWEST_CLUSTERS:
         label = np.arange(graph.n_vertices, dtype=np.int32)
-    side = _bisect_components(graph.contract(label), sum_by(label, weight), partitioner)[label]
+    side = bisect_components(graph.contract(label), sum_by(label, weight), partitioner)[label]
     n_separator = _smooth(graph, shared, weight, side)
     return None if 0 < n_separator == np.count_nonzero(graph.degrees[shared]) else side
 
 
-def _bisect_components(graph: Graph, weight: Array, partitioner: str) -> Array:
-    """(n,) int8: deal out whole components, after cutting the heaviest in two if balance needs that."""
+def bisect_components(graph: Graph, weight: Array, partitioner: str) -> Array:
+    """(n,) int8: share out whole components, after cutting the heaviest in two if balance needs that."""
     local = graph.components()
     if not local.any():
         return bisect(graph, np.maximum(weight, 1), partitioner).view(np.int8)
@@ -103,14 +98,14 @@ def _bisect_components(graph: Graph, weight: Array, partitioner: str) -> Array:
         moved = bisect(heaviest, np.maximum(weight[inside], 1), partitioner)
         local[np.flatnonzero(inside)[moved]] = len(piece_weight)
         piece_weight = sum_by(local, weight)
-    return _deal(piece_weight)[local]
+    return _pack(piece_weight)[local]
 
 
 def _is_free_split(piece_weight: Array) -> bool:
     return bool(piece_weight.max() <= _FREE_SPLIT_SHARE * piece_weight.sum())
 
 
-def _deal(piece_weight: Array) -> Array:
+def _pack(piece_weight: Array) -> Array:
     """int8 sides of about equal weight for two pieces or more."""
     # With the two heaviest pieces at the ends of the line, a light one straddles its middle.
     line = np.roll(np.argsort(piece_weight, kind="stable"), 1)

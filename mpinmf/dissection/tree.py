@@ -33,7 +33,7 @@ class Tree:
     front_nnz: Array
     """(leaves,) int64: the non-zeros in each front."""
     sketch: Array | None = None
-    """The reordered matrix's non-zeros, counted on a small grid. See `multifrontal.sketch`."""
+    """The reordered matrix's non-zeros, counted on a small grid. See `dissection.sketch`."""
 
     @property
     def n_leaves(self) -> int:
@@ -44,6 +44,33 @@ class Tree:
         return (
             self.row_indices[self.row_offsets[leaf] : self.row_offsets[leaf + 1]],
             self.column_indices[self.column_offsets[leaf] : self.column_offsets[leaf + 1]],
+        )
+
+    def is_well_formed(self) -> bool:
+        """Whether the arrays of a tree that came from outside are safe to index with."""
+        nodes = np.arange(2 * self.n_leaves - 1)
+        return (
+            len(self.parent) == len(nodes)
+            and bool((self.parent[:-1] > nodes[:-1]).all() and self.parent.max() < len(nodes))
+            and len(self.leaf_nodes) == self.n_leaves
+            and all(
+                (offsets.dtype.name, indices.dtype.name) == ("int64", "int32")
+                and len(offsets) == self.n_leaves + 1
+                and (offsets[0], offsets[-1]) == (0, len(indices))
+                and (np.diff(offsets) >= 0).all()
+                and 0 <= indices.min(initial=0) <= indices.max(initial=0) < count
+                and np.isin(np.flatnonzero(np.diff(indices) <= 0) + 1, offsets).all()
+                for offsets, indices, count in self.sides
+            )
+        )
+
+    @property
+    def sides(self) -> tuple[tuple[Array, Array, int], tuple[Array, Array, int]]:
+        """The fronts' offsets and indices, and the matrix's count: of rows, and of columns."""
+        return (self.row_offsets, self.row_indices, self.n_rows), (
+            self.column_offsets,
+            self.column_indices,
+            self.n_columns,
         )
 
     @cached_property
@@ -67,12 +94,12 @@ class Tree:
     @cached_property
     def row_node(self) -> Array:
         """(m,): the lowest node whose subtree holds every front with that row; -1 for an empty row."""
-        return self._lowest_nodes(self.row_offsets, self.row_indices, self.n_rows)
+        return self._lowest_nodes(*self.sides[0])
 
     @cached_property
     def column_node(self) -> Array:
         """(n,): as `row_node`, for columns."""
-        return self._lowest_nodes(self.column_offsets, self.column_indices, self.n_columns)
+        return self._lowest_nodes(*self.sides[1])
 
     @property
     def row_permutation(self) -> Array:

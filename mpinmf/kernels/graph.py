@@ -33,6 +33,7 @@ def contract(
     offsets: Array,
     neighbours: Array,
     weights: Array,
+    group_of: Array,
     label: Array,
     first: Array,
     following: Array,
@@ -43,13 +44,14 @@ def contract(
 ) -> None:
     """Merge the vertices of each label, adding up edge weights. Vertices labelled -1 are dropped.
 
+    `group_of` has the labels of the vertices whose edges are given, and `label` those of all.
     Empty `weights` mean ones. `new_neighbours` needs one spare slot. Scratch: `first` holds -1 per label,
     `following` is (n,), and `tie` holds a zero per label and one more.
     """
-    for vertex in range(len(label) - 1, -1, -1):
-        if label[vertex] >= 0:
-            following[vertex] = first[label[vertex]]
-            first[label[vertex]] = vertex
+    for vertex in range(len(group_of) - 1, -1, -1):
+        if group_of[vertex] >= 0:
+            following[vertex] = first[group_of[vertex]]
+            first[group_of[vertex]] = vertex
     # A neighbour is new while its tie is zero; the group itself and label -1 never are. This spares a branch.
     tie[-1] = 1
     end = 0
@@ -250,44 +252,3 @@ def shrink_separator(
             counts[source, neighbours[edge]] -= 1
             counts[1 - source, neighbours[edge]] += 1
     return best
-
-
-@kernel
-def select_entries(
-    offsets: Array,
-    indices: Array,
-    rows: Array,
-    columns: Array,
-    renumber: Array,
-    new_offsets: Array,
-    new_indices: Array,
-    positions: Array,
-) -> None:
-    """The pattern of A[rows][:, columns] for a canonical CSR matrix, and each entry's position in A.
-
-    `columns` is sorted, and `renumber` gives their local numbers, with -1 for the others.
-    """
-    end = 0
-    for i in range(len(rows)):
-        entry, stop = offsets[rows[i]], offsets[rows[i] + 1]
-        # A row shared by many fronts can be far longer than one is wide: search it instead of reading it.
-        search = stop - entry > 16 * len(columns)
-        for j in range(len(columns) if search else stop - entry):
-            if search:
-                high = stop - 1
-                while entry < high:
-                    middle = (entry + high) >> 1
-                    if indices[middle] < columns[j]:
-                        entry = middle + 1
-                    else:
-                        high = middle
-                position = entry
-                local = j if indices[position] == columns[j] else -1
-            else:
-                position = entry + j
-                local = renumber[indices[position]]
-            if local >= 0:
-                new_indices[end] = local
-                positions[end] = position
-                end += 1
-        new_offsets[i + 1] = end

@@ -89,7 +89,7 @@ class Loss(ABC):
     """The loss of W for the matrix A, or of H^T for A^T. Every method communicates."""
 
     matrix: Any
-    """A `Matrix`, or what `reinitialise.Operator` needs of one."""
+    """A `Matrix`, or the `SplitMatrix` of sparse factors."""
     squared_norm: float
     """||A||^2, weighted as the loss is."""
     trivial: float

@@ -12,7 +12,7 @@ from mpinmf.objectives.loss import Misfit
 from mpinmf.runtime.slots import State, nested, slots
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.monitor import Fit
-from mpinmf.solvers.reinitialise import move_components
+from mpinmf.solvers.reinitialise import Trials, move_components
 from mpinmf.solvers.rules.hals import Hals
 from mpinmf.solvers.side import Side
 
@@ -28,6 +28,8 @@ class Iterate:
     `first` is the side that a step begins with, and `seeded` the one that an empty component is started in
     again. Both are W unless given.
     """
+
+    trials: type[Trials] = Trials
 
     def __init__(self, w: Side, h: Side, first: Side | None = None, seeded: Side | None = None) -> None:
         self.w, self.h, self._seeded = w, h, seeded or w
@@ -122,18 +124,8 @@ class Iterate:
             if not (self._is_free and self.loss.shares_gram):
                 return self._seed()
             own, other = self.sides if self._moves % 2 else self.sides[::-1]
-            moved = move_components(
-                own.loss.matrix,
-                (own.factor.values, other.factor.values),
-                (own.view.moments, other.view.moments),
-                own.penalties,
-                2 * own.loss.row_losses(own.factor.values, other.view),
-                least_gain and least_gain * self.loss.squared_norm,
-            )
-            for side, values in zip((own, other), moved or (), strict=False):
-                side.factor.assign(values)
-                side.measure()
-        return moved is not None
+            gain = least_gain and least_gain * self.loss.squared_norm
+            return move_components(self.trials(own), self.trials(other), gain)
 
     def _seed(self) -> bool:
         """Each dead component gets one row, and the other side's update then fits what that row lacks."""

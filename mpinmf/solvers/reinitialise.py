@@ -2,18 +2,19 @@
 
 An update cannot carry a component across the matrix, nor bring back a dead one. So trial components
 are grown in the residual from the worst-fitted rows, and each replaces a component whose removal
-costs less than the trial gains. The factors may be dense or sparse.
+costs less than the trial gains.
 """
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Pair, Sparse, as_dense, column_squares, scale_columns
+from mpinmf.arrays import Array, Sparse, column_squares, scale_columns
 from mpinmf.linalg.ranking import descending, largest_rows
 from mpinmf.objectives.penalties import Moments, Penalties
+from mpinmf.solvers.side import Side
 
 _COMPONENTS_PER_TRIAL = 4
 # Trials that overlap by more than this cosine are after the same part of the residual.
@@ -24,161 +25,174 @@ _SURE, _WORTH_A_TRY = 1.02, 0.5
 _COMPONENTS_PER_TRY = 128
 
 
-class Operator(Protocol):
-    """What `Matrix` and the sparse factors' matrix have in common."""
+class Trials:
+    """One side's part of the trial components, for a dense factor. Every method may communicate."""
 
-    rows: Array
+    values: Any
+    products: Any
+    """(trials, k): their inner products with the factor's components, once `meet` has found them."""
 
-    @property
-    def T(self) -> "Operator": ...
+    def __init__(self, side: Side) -> None:
+        self.side, self.matrix, self.factor = side, side.loss.matrix, side.factor.values
 
-    def times(self, factor: Any) -> Any: ...
+    def overlaps(self) -> tuple[Array, Array, Array]:
+        """Entries (i, j, value) of the factor's Gram matrix: at least each i's most nearly parallel j."""
+        gram = self.side.view.moments.gram
+        return *(places := np.nonzero(gram)), gram[places]
 
-    def inner_products(self, left: Any, right: Any) -> Any: ...
+    def seed(self, rows: Array, trials: Array, count: int) -> None:
+        """Start `count` trials, of which `trials` are 1 in this rank's `rows`."""
+        self.values = np.zeros((len(self.factor), count), self.factor.dtype)
+        self.values[rows, trials] = 1
 
-    def allreduce(self, array: Array) -> Array: ...
+    def meet(self) -> None:
+        self.products = self.matrix.inner_products(self.values, self.factor)
 
-    def concatenate(self, array: Array) -> Array: ...
+    def fit(self, other: "Trials", linear: Array, scales: Array) -> None:
+        """Become the scaled positive part of the residual times the `other` side's, less `linear`."""
+        fit = self.matrix.times(other.values) - self.factor @ other.products.T.astype(self.factor.dtype)
+        self.values = scale_columns(np.maximum(fit - linear.astype(fit.dtype), 0), scales)
+
+    def scale(self, scales: Array) -> None:
+        self.values = scale_columns(self.values, scales)
+
+    def squares_and_sums(self) -> Array:
+        own = column_squares(self.values), self.values.sum(axis=0, dtype=float)
+        return self.matrix.allreduce(np.array(own))
+
+    def gram(self) -> Any:
+        return self.matrix.inner_products(self.values, self.values)
+
+    def replace(self, components: Array, trials: Array) -> None:
+        """Put these trials in the place of these components of the side's factor."""
+        self.factor[:, components] = self.values[:, trials]
 
 
-def move_components(
-    A: Operator,
-    factors: Pair,
-    moments: tuple[Moments, Moments],
-    penalties: Penalties,
-    residuals: Array,
-    least_gain: float | None,
-) -> Pair | None:
-    """New W and H^T, or None if no move could gain `least_gain` in squared error. Communicates.
+def move_components(own: Trials, other: Trials, least_gain: float | None) -> bool:
+    """Returns False if no move could gain `least_gain` in squared error. Communicates.
 
-    `residuals` has the squared residual of each of this rank's rows. With a `least_gain` of None only
-    dead components move.
+    Trials begin in the rows of `own`. With a `least_gain` of None only dead components move.
     """
-    k = factors[0].shape[1]
-    losses, covers = _losses(*moments)
+    sides, penalties, k = (own.side, other.side), own.side.penalties, len(own.side.squares)
+    moments = [side.view.moments for side in sides]
+    losses, covers = _losses((own, other))
     dead = losses == 0
-    losses = np.maximum(0, losses - 2 * penalties.by_component(*moments))
+    if penalties:
+        losses = np.maximum(0, losses - 2 * penalties.by_component(*moments))
     movable = np.flatnonzero((dead | (least_gain is not None)) & (np.arange(k) >= penalties.fixed))
-    seeds = largest_rows(A, residuals, min(k, 2 * int(dead.sum()) + 4 + k // _COMPONENTS_PER_TRIAL))
+    residuals = own.side.loss.row_losses(own.factor, other.side.view)
+    seeds = largest_rows(own.matrix, residuals, min(k, 2 * int(dead.sum()) + 4 + k // _COMPONENTS_PER_TRIAL))
     if not len(seeds):
-        return None
+        return False
     penalties = replace(penalties, fixed=0)
-    trials = _grow_trials(A, factors, seeds, penalties)
-    u, v = (Moments(A.inner_products(X, X), A.allreduce(X.sum(axis=0, dtype=float))) for X in trials)
+    sums = _grow_trials((own, other), seeds, penalties)
+    u, v = (Moments(trials.gram(), total) for trials, total in zip((own, other), sums, strict=True))
     overlaps = csr_array(u.gram * v.gram)
     gains = overlaps.diagonal() - 2 * penalties.by_component(u, v)
     # A trial that is nearly parallel to a component gains more, once that one has adapted to it.
-    cosines = (_closeness(A, *side) for side in zip(factors, trials, moments, (u, v), strict=True))
-    gains /= 1 - np.minimum(np.maximum(*cosines), 0.8)
+    gains /= 1 - np.minimum(np.maximum(_closeness(own, u), _closeness(other, v)), 0.8)
     chosen = _apart(overlaps, gains)
     replaced = _independent(movable[descending(-losses[movable])], covers, len(chosen))
     gains, losses = gains[chosen[: len(replaced)]], losses[replaced]
     count = int((gains > _SURE * losses).sum())
     if count and (gains - losses)[:count].sum() <= (least_gain or 0):
-        return None
+        return False
     if not count:
         count = min(int((gains > _WORTH_A_TRY * losses).sum()), 1 + k // _COMPONENTS_PER_TRY)
     if not count or gains[0] <= (least_gain or 0):
-        return None
-    stays = np.ones(k)
-    stays[replaced[:count]] = 0
-    placed = csr_array(
-        (np.ones(count, factors[0].dtype), (chosen[:count], replaced[:count])), (len(seeds), k)
-    )
-    W, H_t = (scale_columns(old, stays) + new @ placed for old, new in zip(factors, trials, strict=True))
-    return W, H_t
+        return False
+    for trials in (own, other):
+        trials.replace(replaced[:count], chosen[:count])
+        trials.side.measure()
+    return True
 
 
-def _losses(w: Moments, h: Moments) -> tuple[Array, Array]:
+def _losses(both: tuple[Trials, Trials]) -> tuple[Array, Array]:
     """What the squared error would rise by without each component, and which other would cover for it.
 
     At a stationary point it is the component's squared weight, less the part that the most nearly
     parallel component can take on.
     """
-    k = len(w.sums)
-    squares = w.gram.diagonal() * h.gram.diagonal()
-    closeness, covers = np.zeros(k), np.arange(k)
-    for gram in (coo_array(w.gram), coo_array(h.gram)):
-        i, j, diagonal = gram.row, gram.col, gram.diagonal()
+    diagonals = [trials.side.view.moments.gram.diagonal() for trials in both]
+    squares = diagonals[0] * diagonals[1]
+    closeness, covers = np.zeros(len(squares)), np.arange(len(squares))
+    for trials, diagonal in zip(both, diagonals, strict=True):
+        i, j, products = trials.overlaps()
         pairs = np.flatnonzero((i != j) & (squares[i] > 0) & (squares[j] > 0))
         i, j = i[pairs], j[pairs]
-        cosines = (gram.data[pairs] / diagonal[i]) * (gram.data[pairs] / diagonal[j])
+        cosines = (products[pairs] / diagonal[i]) * (products[pairs] / diagonal[j])
         # Rounded, so that near ties fall the same way at any rank count.
         cosines = np.minimum(cosines.round(9), 1 - 1e-9)
         np.maximum.at(closeness, i, cosines)
         closest = cosines == closeness[i]
-        covers[i[closest]] = j[closest]
+        covers[i[closest]] = 0
+        np.maximum.at(covers, i[closest], j[closest])
     return squares * (1 - closeness), covers
 
 
-def _grow_trials(A: Operator, factors: Pair, seeds: Array, penalties: Penalties) -> Pair:
-    """One rank-one fit to the residual per seed row, by three alternating steps.
+def _grow_trials(both: tuple[Trials, Trials], seeds: Array, penalties: Penalties) -> Array:
+    """One rank-one fit to the residual per seed row, by three alternating steps. Returns both sides' sums.
 
     The first is spared the penalties, under which a single row would rarely be worth anything.
     """
-    count, dtype = len(seeds), factors[0].dtype
-    _, own, trial = np.intersect1d(A.rows, seeds, assume_unique=True, return_indices=True)
-    chosen = csr_array((np.ones(len(own), dtype), (own, trial)), (len(A.rows), count))
-    trials: list[Any] = [as_dense(chosen) if isinstance(factors[0], np.ndarray) else chosen, None]
-    for side in (1, 0, 1):
-        matrix, other = (A.T if side else A), trials[1 - side]
-        fit = matrix.times(other) - factors[side] @ matrix.inner_products(factors[1 - side], other).astype(
-            dtype
-        )
-        other_squares = curvature = A.allreduce(column_squares(other))
-        if penalties and trials[side] is not None:
-            alone = (_moments_alone(A, X) for X in (trials[side], other))
-            shift = (penalties.swapped if side else penalties).shift(*alone)
-            fit = fit - scale_columns((fit > 0).astype(dtype), shift.linear)
-            curvature = curvature + shift.diagonal + shift.coupling**2
-        fit = scale_columns(fit * (fit > 0), 1 / np.where(curvature > 0, curvature, 1))
+    count, rows = len(seeds), both[0].matrix.rows
+    own, by_number = np.flatnonzero(np.isin(rows, seeds)), np.argsort(seeds)
+    both[0].seed(own, by_number[seeds.searchsorted(rows[own], sorter=by_number)], count)
+    squares, sums = np.ones((2, 2, count))
+    for step, side in enumerate((1, 0, 1)):
+        trials, other = both[side], both[1 - side]
+        linear, curvature = np.zeros(count), squares[1 - side]
+        if penalties and step:
+            # As if no trial overlapped another.
+            alone = (Moments(diags_array(squares[which]), sums[which]) for which in (side, 1 - side))
+            linear, diagonal = (penalties.swapped if side else penalties).shift(*alone).alone()
+            curvature = curvature + diagonal
+        other.meet()
+        trials.fit(other, linear, 1 / np.where(curvature > 0, curvature, 1))
+        squares[side], sums[side] = trials.squares_and_sums()
         # Both factors get half of the scale.
-        squares = A.allreduce(column_squares(fit))
-        balance = (
-            np.divide(other_squares, squares, out=np.ones(count), where=squares * other_squares > 0) ** 0.25
+        ratio = np.divide(
+            squares[1 - side], squares[side], out=np.ones(count), where=squares.prod(axis=0) > 0
         )
-        trials[side], trials[1 - side] = scale_columns(fit, balance), scale_columns(other, 1 / balance)
-    return trials[0], trials[1]
+        for which, scales in ((side, ratio**0.25), (1 - side, ratio**-0.25)):
+            both[which].scale(scales)
+            squares[which], sums[which] = squares[which] * scales**2, sums[which] * scales
+    return sums
 
 
-def _moments_alone(A: Operator, trials: DenseOrSparse) -> Moments:
-    """As if no trial overlapped another."""
-    return Moments(
-        diags_array(A.allreduce(column_squares(trials))), A.allreduce(trials.sum(axis=0, dtype=float))
-    )
-
-
-def _closeness(
-    A: Operator, factor: DenseOrSparse, trials: DenseOrSparse, old: Moments, new: Moments
-) -> Array:
+def _closeness(trials: Trials, new: Moments) -> Array:
     """Each trial's largest squared cosine with a component."""
-    products = coo_array(A.inner_products(factor, trials))
-    squares = old.gram.diagonal()[products.row] * new.gram.diagonal()[products.col]
-    closeness = np.zeros(trials.shape[1])
-    np.maximum.at(closeness, products.col, products.data**2 / np.where(squares > 0, squares, np.inf))
+    trials.meet()
+    products, closeness = coo_array(trials.products), np.zeros(len(new.sums))
+    squares = new.gram.diagonal()[products.row] * trials.side.view.moments.gram.diagonal()[products.col]
+    np.maximum.at(closeness, products.row, products.data**2 / np.where(squares > 0, squares, np.inf))
     return closeness
 
 
 def _apart(overlaps: Sparse, gains: Array) -> Array:
     """The trials, best first, without those that overlap a better one."""
-    norms, blocked, chosen = np.sqrt(overlaps.diagonal()), gains <= 0, []
-    for trial in descending(gains):
-        if not blocked[trial]:
+    norms, rows = np.sqrt(overlaps.diagonal()), np.repeat(np.arange(len(gains)), np.diff(overlaps.indptr))
+    close = overlaps.data > _MOST_OVERLAP * norms[rows] * norms[overlaps.indices]
+    starts, others = (
+        rows[close].searchsorted(np.arange(len(gains) + 1)).tolist(),
+        overlaps.indices[close].tolist(),
+    )
+    blocked, chosen = set(np.flatnonzero(gains <= 0).tolist()), []
+    for trial in descending(gains).tolist():
+        if trial not in blocked:
             chosen.append(trial)
-            entries = slice(*overlaps.indptr[trial : trial + 2])
-            others = overlaps.indices[entries]
-            blocked[others] |= overlaps.data[entries] > _MOST_OVERLAP * norms[trial] * norms[others]
+            blocked.update(others[starts[trial] : starts[trial + 1]])
     return np.array(chosen, int)
 
 
 def _independent(candidates: Array, covers: Array, count: int) -> Array:
     """The first `count` candidates such that none is counted on to cover for another."""
     chosen: dict[int, int] = {}
-    needed = set()
+    needed, cover = set(), covers.tolist()
     for component in candidates.tolist():
         if len(chosen) == count:
             break
-        if component not in needed and covers[component] not in chosen:
-            chosen[component] = covers[component]
-            needed.add(covers[component])
+        if component not in needed and cover[component] not in chosen:
+            chosen[component] = cover[component]
+            needed.add(cover[component])
     return np.array(list(chosen), int)

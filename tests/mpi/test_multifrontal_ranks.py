@@ -6,7 +6,8 @@ from references import assert_same_factors, banded, relative_error, scattered
 from resuming import with_hubs
 from scipy.sparse import block_diag, csr_array, issparse
 
-from mpinmf import factorize, read
+from mpinmf import factorize, read, reorder
+from mpinmf.dissection import spread
 from mpinmf.methods.multifrontal import leaves, refine
 
 pytestmark = pytest.mark.mpi
@@ -37,6 +38,18 @@ def test_the_papers_algorithm_gives_the_one_process_factors(comm, height, solver
 def test_refinement_gives_them_too(comm, ordering, penalties):
     result = assert_agrees(comm, banded(401, 307), 67, height=3, ordering=ordering, **penalties)
     assert all(map(issparse, result.factors))
+
+
+@pytest.mark.parametrize(("ordering", "has_dense_lines"), [("column", False), ("row", True)])
+def test_so_does_a_dissection_that_the_ranks_share(comm, monkeypatch, ordering, has_dense_lines):
+    monkeypatch.setattr(spread, "LEAST_NONZEROS", 0)
+    monkeypatch.setattr(spread, "_LEAST_CLUSTERS", 0)
+    A = with_hubs("neighbours:1500") if has_dense_lines else read("neighbours:1500").matrix
+    A = csr_array(block_diag([A, csr_array((70, 3)), *[csr_array(np.ones((1, 2)))] * 40]))
+    result = assert_agrees(comm, A, 200, height=3, ordering=ordering, max_iter=4)
+    np.testing.assert_array_equal(result.tree.sketch, reorder(A, 200, height=3, ordering=ordering).sketch)
+    again = factorize(A, 200, comm=comm, tree=result.tree if comm.rank == 0 else None, max_iter=4)
+    assert again.relative_error == result.relative_error
 
 
 def test_so_do_moves_and_empty_rows_and_parts(comm):
@@ -83,9 +96,7 @@ def test_refinement_sends_a_small_part_of_what_the_grid_does(comm):
     A = read("neighbours:3000").matrix
     refined = factorize(A, 128, comm=comm, height=3, max_iter=5, refine=4).bytes_sent
     on_grid = factorize(A, 128, comm=comm, method="global", init="random", max_iter=4).bytes_sent
-    assert (
-        sum(spread.mean for spread in refined.values()) < sum(spread.mean for spread in on_grid.values()) / 10
-    )
+    assert sum(sent.mean for sent in refined.values()) < sum(sent.mean for sent in on_grid.values()) / 10
 
 
 @pytest.mark.parametrize("source", ["mesh:50x50", "powerlaw:1500x1500", "hubs"])

@@ -14,6 +14,8 @@ _MARGIN = 1.4
 
 def equal_shares(tree: Tree, k: int) -> Array:
     """The paper's rule. What is left over goes to the leaves with the most non-zeros."""
+    if not tree.front_nnz.any():
+        return np.zeros(1, int)
     shares = np.full(tree.n_leaves, k // tree.n_leaves)
     shares[np.argsort(-tree.front_nnz, kind="stable")[: k % tree.n_leaves]] += 1
     return shares

@@ -2,8 +2,8 @@
 
 from scipy.sparse import issparse
 
-from mpinmf.arrays import Sparse
 from mpinmf.data.job import Job
+from mpinmf.dissection.density import without_lines
 from mpinmf.dissection.partitioners import has_partitioner
 from mpinmf.errors import flag
 from mpinmf.methods.multifrontal import costs
@@ -11,7 +11,6 @@ from mpinmf.methods.multifrontal.dense_lines import choose_dense_lines
 from mpinmf.methods.multifrontal.reach import reached_shares
 from mpinmf.models.combinations import MULTIFRONTAL_NEEDS, obstacle
 from mpinmf.options import MULTIFRONTAL_OPTIONS
-from mpinmf.parallel.comm import Communicator
 from mpinmf.runtime.timing import phase
 
 _FEWEST_COMPONENTS_PER_LEAF = 8
@@ -25,12 +24,10 @@ _MOST_GROWTH = 6
 _MOST_ROWS, _MOST_ROWS_IN_THREE = 0.4, 0.25
 
 
-def choose_height(A: Sparse, k: int) -> int:
+def choose_height(sides: int, nonzeros: int, k: int) -> int:
     """The height that gets to the refinement soonest. Even a small k gets one level."""
     highest = max(1, (k // _FEWEST_COMPONENTS_PER_LEAF).bit_length() - 1)
-    return min(
-        range(1, highest + 1), key=lambda height: costs.up_to_refinement(sum(A.shape), A.nnz, k, height)
-    )
+    return min(range(1, highest + 1), key=lambda height: costs.up_to_refinement(sides, nonzeros, k, height))
 
 
 def choose_method(job: Job) -> tuple[str, str]:
@@ -62,24 +59,23 @@ def choose_method(job: Job) -> tuple[str, str]:
 
 
 def _by_structure(job: Job) -> tuple[str, str]:
-    comm, problem, k = job.comm, job.problem, job.options.k
+    problem, k = job.problem, job.options.k
     (m, n), nonzeros = problem.shape, problem.stored
     dense = costs.dense_iteration(m + n, nonzeros, k)
-    sparse = 8 * costs.LOOP_SECONDS + costs.sparse_update(m + n, 2 * nonzeros, *_BEST_CASE)
+    sparse = 8 * costs.LOOP_SECONDS + costs.leaf_update(m + n, 2 * nonzeros, 3 * (m + n))
     if dense < 1.3 * sparse or not nonzeros:
         return "global", f"at k = {k}, dense factors cost no more than sparse ones could"
-    if problem.bounds[1] < m:
-        return _by_reach(job, comm, dense / sparse)
-    return comm.broadcast(comm.on_root(lambda: _by_reach(job, Communicator(), dense / sparse)))
+    return _by_reach(job, dense / sparse)
 
 
-def _by_reach(job: Job, holders: Communicator, advantage: float) -> tuple[str, str]:
-    local, k = job.problem.local, job.options.k
-    if (lines := choose_dense_lines(job, holders)).size:
-        local = lines.taken_from(local, job.problem.bounds[holders.rank])
-        if not holders.any(local.nnz > 0):
+def _by_reach(job: Job, advantage: float) -> tuple[str, str]:
+    comm, local, k = job.comm, job.problem.local, job.options.k
+    top = job.problem.bounds[comm.rank]
+    if (lines := choose_dense_lines(job)).size:
+        local = without_lines(local, top, *lines)
+        if not comm.any(local.nnz > 0):
             return "multifrontal", "a few dense rows and columns hold all of the non-zeros"
-    shares = reached_shares(holders, local)
+    shares = reached_shares(comm, local, top)
     first = next(shares)
     if first > _MOST_ROWS:
         return "global", f"a row shares columns with {first:.0%} of the others, so the factors would fill in"

@@ -7,6 +7,8 @@ machine or the rank count. Sizes may be arrays. `sides` is m + n.
 
 from typing import Any
 
+import numpy as np
+
 LOOP_SECONDS = 8e-5
 """What the interpreter takes for one iteration of dense factors."""
 
@@ -16,10 +18,21 @@ def dense_iteration(sides: Any, nonzeros: Any, k: Any) -> Any:
     return 1e-9 * k * (0.27 * nonzeros + sides * (2.5 + 0.125 * k))
 
 
-def sparse_update(rows: int, nonzeros: int, per_row: float, neighbours: float) -> float:
-    """Half an iteration with sparse factors. A component overlaps `neighbours` others."""
+def leaf_iteration(sides: Any, nonzeros: Any, k: Any) -> Any:
+    """A leaf's whole cost, for each of its iterations. Narrow factors cost as much as a vector's worth."""
+    return (k > 0) * (LOOP_SECONDS + dense_iteration(sides, nonzeros, k + 4)) + 1e-9 * nonzeros
+
+
+def sparse_update(rows: int, nonzeros: int, work: Any) -> float:
+    """Half an iteration with sparse factors, given the `work` that the kernel counted."""
+    components, gram_entries, vectors, words = work
+    return LOOP_SECONDS + 1e-9 * (5 * rows + 60 * components + 4 * gram_entries + 0.7 * vectors + 8 * words)
+
+
+def leaf_update(rows: Any, nonzeros: Any, entries: Any) -> Any:
+    """What a leaf's rows will cost in half an iteration with sparse factors, given their entries."""
     return 1e-9 * (
-        3.1 * nonzeros * per_row + rows * (13 + 28 * per_row + 3.5 * per_row**2 + 0.13 * neighbours**2)
+        8 * rows + nonzeros * np.minimum(1.5, 0.1 + 3 * entries / np.maximum(rows, 1)) + 20 * entries
     )
 
 

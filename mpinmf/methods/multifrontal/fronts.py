@@ -1,58 +1,58 @@
-"""The paper's gather step: cut the frontal matrices out of the whole one, and deal them to the ranks."""
+"""The paper's gather step: each rank cuts its rows along the fronts, and sends on the pieces."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-from mpinmf.arrays import Sparse
+from mpinmf.arrays import Array, Sparse
 from mpinmf.dissection.tree import Tree
-from mpinmf.kernels.csr import as_scipy
-from mpinmf.kernels.graph import select_entries
+from mpinmf.kernels.csr import as_csr, as_scipy
+from mpinmf.kernels.regroup import cut_fronts
+from mpinmf.parallel.assemble import Pieces, assemble_rows
 from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.schedule import consecutive_owners
 from mpinmf.runtime.timing import phase
 
 
-def extract_fronts(A: Sparse, tree: Tree, leaves: Iterable[int]) -> list[Sparse]:
-    """A[rows][:, columns] for each leaf's front, as canonical CSR arrays that own their data.
-
-    A (m, n) is the canonical CSR matrix that was dissected, or some of its entries. A call costs O(m + n)
-    once, and then about the size of what it extracts, so ask for many leaves at a time.
-    """
-    offsets, indices = A.indptr.astype(np.int64), np.require(A.indices, np.int32, ["C", "W"])
-    renumber = np.full(tree.n_columns, -1, dtype=np.int32)
-    fronts = []
-    for leaf in leaves:
-        rows, columns = tree.front(leaf)
-        nnz = tree.front_nnz[leaf]
-        new_offsets = np.zeros(len(rows) + 1, dtype=np.int64)
-        new_indices, positions = np.empty(nnz, dtype=np.int32), np.empty(nnz, dtype=np.int64)
-        renumber[columns] = np.arange(len(columns), dtype=np.int32)
-        select_entries(offsets, indices, rows, columns, renumber, new_offsets, new_indices, positions)
-        renumber[columns] = -1
-        end = new_offsets[-1]
-        front = as_scipy((new_offsets, new_indices[:end], A.data[positions[:end]]), len(columns))
-        front.has_canonical_format = True
-        fronts.append(front)
-    return fronts
+def front_pieces(local: Sparse, first: int, tree: Tree, leaves: Array) -> Pieces:
+    """What the canonical rows from `first` on have of these leaves' fronts, as if those were stacked."""
+    fronts = tree.row_offsets, tree.row_indices, tree.column_offsets, tree.column_indices
+    scratch = np.full(tree.n_columns, -1, np.int32)
+    return Pieces(*cut_fronts(as_csr(local), first, fronts, leaves.astype(np.int64), scratch, local.nnz))
 
 
 class HeldFronts:
-    """The fronts that this rank holds. The root cuts them from A, and sends each only where it is missing."""
+    """The fronts that this rank holds: A[rows][:, columns] for each, in canonical CSR form.
 
-    def __init__(self, comm: Communicator, A: Sparse, tree: Tree) -> None:
+    `local` has the rows from `first` on of the matrix that was dissected, or some of their entries. Each rank
+    begins with neighbouring leaves of about equal non-zeros. Construction communicates.
+    """
+
+    def __init__(self, comm: Communicator, local: Sparse, first: int, tree: Tree) -> None:
         self.held: dict[int, Sparse] = {}
-        self._comm, self._matrix, self._tree = comm, A, tree
-        self._holder = np.full(tree.n_leaves, -1)
+        self._comm, self._local, self._first, self._tree = comm, local, int(first), tree
+        self.holder = np.full(tree.n_leaves, -1)
+        self.distribute(consecutive_owners(tree.front_nnz, comm.size))
 
-    def deal(self, plan: list[range]) -> None:
-        """Put each front on the first of its ranks. Communicates."""
-        holder = np.array([ranks[0] for ranks in plan])
-        self.held = {leaf: front for leaf, front in self.held.items() if holder[leaf] == self._comm.rank}
-
-        def missing(rank: int) -> dict[int, Sparse]:
-            leaves = np.flatnonzero((holder == rank) & (self._holder != rank)).tolist()
-            return dict(zip(leaves, extract_fronts(self._matrix, self._tree, leaves), strict=True))
-
+    def distribute(self, holder: Iterable[int]) -> None:
+        """Give each front to its `holder`, unless it is there already. Communicates."""
+        comm, tree, before = self._comm, self._tree, self.holder
+        self.holder = np.array(list(holder))
+        leaves = np.flatnonzero(self.holder != before)
+        if not len(leaves):
+            return
+        self.held = {leaf: front for leaf, front in self.held.items() if self.holder[leaf] == comm.rank}
+        leaves = leaves[np.argsort(self.holder[leaves], kind="stable")]
+        tops = np.append(0, np.diff(tree.row_offsets)[leaves].cumsum())
+        starts = self.holder[leaves].searchsorted(np.arange(comm.size + 1))
         with phase("distribute"):
-            self.held |= self._comm.scatter(missing)
-        self._holder = holder
+            pieces = front_pieces(self._local, self._first, tree, leaves)
+            indptr, indices, data = assemble_rows(comm, pieces, tops[starts])
+            tops -= tops[starts[comm.rank]]
+            for place in range(*starts[comm.rank : comm.rank + 2]):
+                leaf, offsets = int(leaves[place]), indptr[tops[place] : tops[place + 1] + 1]
+                own = slice(offsets[0], offsets[-1])
+                self.held[leaf] = as_scipy(
+                    (offsets - offsets[0], indices[own], data[own]), len(tree.front(leaf)[1])
+                )
+                self.held[leaf].has_canonical_format = True

@@ -1,24 +1,24 @@
-"""From the solved leaves of all ranks to one solution on the root."""
+"""From the solved leaves of all ranks to the whole problem's figures. The factors stay where they are."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
 
-from mpinmf.arrays import Array, Sparse
+from mpinmf.arrays import Array
 from mpinmf.data.job import Job
+from mpinmf.kernels.csr import as_scipy
+from mpinmf.parallel.assemble import Pieces, assemble_rows, stacked
+from mpinmf.parallel.rows import even_bounds
+from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import HISTORY
 from mpinmf.solvers.solve import Solution
 
-Entries = tuple[Array, Array, Array]
-
 
 class SolvedLeaf(NamedTuple):
-    """One rank's part of one leaf, with factors as (values, rows, components) in the whole problem."""
+    """One rank's part of one leaf. Its factors have the rows and components of the whole problem."""
 
     leaf: int
-    W: Entries
-    H_t: Entries
+    factors: tuple[Pieces, Pieces]
     weights: Array
     squared_norm: float
     squared_error: float
@@ -26,51 +26,66 @@ class SolvedLeaf(NamedTuple):
     history: Array
 
 
-def join_leaves(job: Job, by_rank: list[list[SolvedLeaf]], firsts: Array, started: float) -> Solution:
-    """Fronts are disjoint, and each component lies within one, so the errors add up. Communicates."""
-    comm, k, dtype = job.comm, job.options.k, job.problem.dtype
-    m, n = job.problem.shape if comm.is_root else (0, 0)
-    parts = sorted((part for own in by_rank for part in own), key=lambda part: part.leaf)
-    W = _from_entries([part.W for part in parts], (m, k), dtype)
-    H_t = _from_entries([part.H_t for part in parts], (n, k), dtype)
-    figures = None
-    if comm.is_root:
-        leaves = list({part.leaf: part for part in parts}.values())
-        weights = np.zeros(k)
-        for leaf in leaves:
-            weights[firsts[leaf.leaf] : firsts[leaf.leaf] + len(leaf.weights)] = leaf.weights
-        squared_norm = sum(leaf.squared_norm for leaf in leaves)
-        squared_error = sum(leaf.squared_error for leaf in leaves)
-        history = _joint_history(leaves, by_rank, squared_norm, started)
-        history["seconds"] = history["seconds"].clip(max=job.monitor.seconds)
-        figures = (weights, squared_norm, squared_error, all(leaf.converged for leaf in leaves), history)
-    return Solution(W, H_t, np.arange(m), np.arange(n), *comm.broadcast(figures))
+class Leaves(NamedTuple):
+    """This rank's pieces of W and of H^T, and on every rank the figures of all leaves."""
+
+    factors: list[Pieces]
+    entries: Array
+    """(2, leaves): the non-zeros of each leaf's factors."""
+    weights: Array
+    squared_norm: float
+    squared_error: float
+    converged: bool
+    history: Array
+
+    def solution(self, job: Job) -> Solution:
+        """Communicates."""
+        comm, factors, held = job.comm, [], []
+        with phase("gather"):
+            for pieces, count in zip(self.factors, job.problem.shape, strict=True):
+                bounds = even_bounds(count, comm.size)
+                factors.append(as_scipy(assemble_rows(comm, pieces, bounds), job.options.k))
+                held.append(np.arange(*bounds[comm.rank : comm.rank + 2]))
+        return Solution(factors[0], factors[1], held[0], held[1], *self[2:])
 
 
-def _from_entries(parts: list[Entries], shape: tuple[int, int], dtype: np.dtype) -> Sparse:
-    if not parts:
-        return csr_array(shape, dtype=dtype)
-    values, rows, components = map(np.concatenate, zip(*parts, strict=True))
-    return coo_array((values, (rows, components)), shape).tocsr()
+def join_leaves(
+    job: Job, solved: list[SolvedLeaf], plan: list[range], firsts: Array, started: float
+) -> Leaves:
+    """Fronts are disjoint, and each component lies within one, so the errors add up. Communicates.
 
-
-def _joint_history(
-    leaves: list[SolvedLeaf], by_rank: list[list[SolvedLeaf]], squared_norm: float, started: float
-) -> Array:
-    """As if the leaves had iterated side by side, each staying at its last value once it has stopped."""
-    history = np.zeros(max(len(leaf.history) for leaf in leaves), HISTORY)
-    steps = np.arange(len(history))
-
-    def column(leaf: SolvedLeaf, name: str, if_unsolved: float) -> Array:
-        own = leaf.history[name]
-        return own[np.minimum(steps, len(own) - 1)] if len(own) else np.full(len(steps), if_unsolved)
-
-    shares = [leaf.squared_norm / (squared_norm or 1) for leaf in leaves]
+    The history is as if the leaves had iterated side by side, each staying at its last value.
+    """
+    comm = job.comm
+    steps = np.arange(max(comm.allgather(max((len(part.history) for part in solved), default=0))))
+    weights, seconds = np.zeros(job.options.k), np.zeros(len(steps))
+    # For each leaf: its factors' entries, three figures, and then its objectives and squared errors.
+    table = np.zeros((len(plan), 5 + 2 * len(steps)))
+    for part in solved:
+        row, history = table[part.leaf], part.history
+        row[:2] = [pieces.rows[0][-1] for pieces in part.factors]
+        if len(history):
+            history = history[np.minimum(steps, len(history) - 1)]
+            seconds += history["seconds"]
+        if plan[part.leaf][0] == comm.rank:
+            weights[firsts[part.leaf] : firsts[part.leaf] + len(part.weights)] = part.weights
+            row[2:5] = part.squared_norm, part.squared_error, not part.converged
+            shares = np.append(history["objective"], history["relative_error"] ** 2) if len(history) else 1
+            row[5:] = part.squared_norm * shares
+    weights, table = comm.allreduce(weights), comm.allreduce(table)
+    totals = table.sum(axis=0)
+    history = np.zeros(len(steps), HISTORY)
     history["iteration"] = steps + 1
-    history["objective"] = np.dot(shares, [column(leaf, "objective", 1) for leaf in leaves])
-    history["relative_error"] = np.sqrt(
-        np.dot(shares, [column(leaf, "relative_error", 1) ** 2 for leaf in leaves])
+    history["objective"], errors = totals[5:].reshape(2, -1) / (totals[2] or 1)
+    history["relative_error"] = np.sqrt(errors)
+    history["seconds"] = np.max(comm.allgather((started + seconds).clip(max=job.monitor.seconds)), axis=0)
+    factors = [stacked([part.factors[side] for part in solved], job.problem.dtype) for side in range(2)]
+    return Leaves(
+        factors,
+        table[:, :2].T.astype(int),
+        weights,
+        float(totals[2]),
+        float(totals[3]),
+        not totals[4],
+        history,
     )
-    busy = [np.sum([column(part, "seconds", 0) for part in own], axis=0) for own in by_rank if own]
-    history["seconds"] = started + np.max(busy, axis=0)
-    return history

@@ -1,4 +1,4 @@
-"""The paper's algorithm after the dissection: deal out the fronts, solve them, gather the factors."""
+"""The paper's algorithm after the dissection: share k among the fronts, and solve them."""
 
 from collections.abc import Callable
 
@@ -9,44 +9,45 @@ from mpinmf.arrays import Array, Pair, Sparse
 from mpinmf.data.job import Job
 from mpinmf.dissection.tree import Tree
 from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.kernels.regroup import positive_entries
 from mpinmf.linalg.columns import stream_key
 from mpinmf.linalg.matrix import Matrix
 from mpinmf.methods.multifrontal.allocate import energy_shares, equal_shares
-from mpinmf.methods.multifrontal.costs import LOOP_SECONDS, dense_iteration
+from mpinmf.methods.multifrontal.costs import leaf_iteration
 from mpinmf.methods.multifrontal.fronts import HeldFronts
-from mpinmf.methods.multifrontal.joining import Entries, SolvedLeaf, join_leaves
+from mpinmf.methods.multifrontal.joining import Leaves, SolvedLeaf, join_leaves
 from mpinmf.methods.multifrontal.spectrum import estimate_gains, localised_start
+from mpinmf.parallel.assemble import Pieces
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.grid import distribute
 from mpinmf.parallel.layout import choose_grid
 from mpinmf.parallel.schedule import schedule
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.settings import Settings
-from mpinmf.solvers.solve import Solution, solve
+from mpinmf.solvers.solve import solve
 from mpinmf.solvers.start import STARTS
 
 # The least work per iteration that repays a rank's part in the collectives of a shared leaf.
 LEAST_SHARE_SECONDS = 1e-3
 
 
-def solve_leaves(job: Job, tree: Tree, settings: Settings) -> Solution:
-    """Sparse factors from independent leaves. The root has A, and gets all of the factors. Communicates."""
+def solve_leaves(job: Job, tree: Tree, fronts: HeldFronts, settings: Settings) -> Leaves:
+    """Sparse factors from independent leaves. The `fronts` stay where they were solved. Communicates."""
     comm, k = job.comm, job.options.k
-    fronts = HeldFronts(comm, job.problem.local, tree)
     checkpointer, is_equal = job.monitor.checkpointer, job.options.allocation == "equal"
     shares = checkpointer.settled(
         "allocation",
         lambda: {"shares": equal_shares(tree, k) if is_equal else _by_energy(comm, tree, k, fronts)},
     )["shares"]
     shapes = np.column_stack((np.diff(tree.row_offsets), np.diff(tree.column_offsets)))
-    costs = LOOP_SECONDS + dense_iteration(shapes.sum(axis=1), tree.front_nnz, shares)
-    plan = schedule(costs, comm.size, LEAST_SHARE_SECONDS)
+    costs = leaf_iteration(shapes.sum(axis=1), tree.front_nnz, shares)
+    plan = schedule(costs, fronts.holder, comm.size, LEAST_SHARE_SECONDS)
     own = sorted((leaf for leaf, ranks in enumerate(plan) if comm.rank in ranks), key=lambda i: -len(plan[i]))
     need = max((shares[i] * (32 * shapes[i].sum() / len(plan[i]) + 40 * shares[i]) for i in own), default=0)
     job.require_memory(
         need, "solving the largest leaves", "Use a greater --height, more nodes or a smaller k."
     )
-    fronts.deal(plan)
+    fronts.distribute(ranks[0] for ranks in plan)
 
     # A shared leaf comes first, while all of its ranks are free.
     subcomm = Communicator()
@@ -61,7 +62,7 @@ def solve_leaves(job: Job, tree: Tree, settings: Settings) -> Solution:
     for leaf in own:
         if leaf_checkpointer:
             leaf_checkpointer.begin(leaf, subcomm)
-        front = fronts.held.pop(leaf, None)
+        front = fronts.held.get(leaf)
         solved.append(
             _solve_leaf(job, subcomm, settings, tree, leaf, front, int(shares[leaf]), int(firsts[leaf]))
         )
@@ -72,15 +73,12 @@ def solve_leaves(job: Job, tree: Tree, settings: Settings) -> Solution:
         leaf_checkpointer.end()
     job.monitor.checkpointer = checkpointer
     comm.barrier()
-    with phase("gather"):
-        return join_leaves(job, comm.gather(solved), firsts, started)
+    with phase("leaves", whole=True):
+        return join_leaves(job, solved, plan, firsts, started)
 
 
 def _by_energy(comm: Communicator, tree: Tree, k: int, fronts: HeldFronts) -> Array:
-    plan = schedule(tree.front_nnz.astype(float), comm.size)
-
     def estimate(counts: dict[int, int]) -> dict[int, Array]:
-        fronts.deal(plan)
         own = {
             leaf: estimate_gains(front, counts[leaf], leaf)
             for leaf, front in fronts.held.items()
@@ -119,13 +117,12 @@ def _solve_leaf(
         # A resumed leaf began in an earlier run.
         found.history["seconds"] -= found.history["seconds"].min(initial=began)
 
-        def entries(factor: Array, numbers: Array) -> Entries:
-            i, j = np.divmod(np.flatnonzero(factor > 0), max(k, 1))
-            return factor[i, j], numbers[i], (first + j).astype(np.int32)
+        def pieces(factor: Array, numbers: Array) -> Pieces:
+            return Pieces(positive_entries(np.ascontiguousarray(factor), first), numbers)
 
-        W, H_t = entries(found.W, rows[found.rows]), entries(found.H_t, columns[found.columns])
+        factors = pieces(found.W, rows[found.rows]), pieces(found.H_t, columns[found.columns])
     figures = (found.weights, found.squared_norm, found.squared_error, found.converged, found.history)
-    return SolvedLeaf(leaf, W, H_t, *figures)
+    return SolvedLeaf(leaf, factors, *figures)
 
 
 def _start(job: Job, matrix: Matrix, k: int, key: int, in_float64: Callable[[], Matrix]) -> Pair:

@@ -1,22 +1,23 @@
-"""Multifrontal NMF (Sao and Kannan): dissect on the root, solve the leaves, and refine."""
+"""Multifrontal NMF (Sao and Kannan): dissect, solve the leaves, and refine."""
 
 from dataclasses import fields, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import DenseOrSparse, Sparse
+from mpinmf.arrays import Array
 from mpinmf.data.job import Job
-from mpinmf.dissection.dissect import dissect
 from mpinmf.dissection.tree import Tree
 from mpinmf.errors import InputError
+from mpinmf.kernels.csr import as_csr
 from mpinmf.kernels.jit import thread_count
-from mpinmf.methods.multifrontal.choice import choose_height
 from mpinmf.methods.multifrontal.dense_lines import DenseLines, SetAside, choose_dense_lines
+from mpinmf.methods.multifrontal.fronts import HeldFronts
 from mpinmf.methods.multifrontal.leaves import solve_leaves
 from mpinmf.methods.multifrontal.refine import refine
-from mpinmf.options import Options
-from mpinmf.parallel.comm import Communicator
+from mpinmf.methods.multifrontal.trees import tree_for
+from mpinmf.parallel.assemble import Pieces, stacked
+from mpinmf.parallel.rows import shift_rows, weighted_bounds
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.checkpointer import Values
 from mpinmf.solvers.loop import HISTORY, joined_histories
@@ -25,88 +26,73 @@ from mpinmf.solvers.solve import Solution
 
 # Leaves that refinement will go on from need not be polished.
 _ROUGH_TOL = 1e-2
-# The peak of a dissection, for each non-zero, row and column.
-_GRAPH_BYTES = 40
-
-
-def dissect_as_asked(A: DenseOrSparse, options: Options) -> Tree:
-    """The tree for these options. It never has more leaves than k."""
-    pattern: Sparse = csr_array(A) if isinstance(A, np.ndarray) else A
-    height = choose_height(pattern, options.k) if options.height is None else options.height
-    with phase("dissect"):
-        return dissect(
-            pattern,
-            height=height,
-            max_leaves=options.k,
-            ordering=options.ordering,
-            partitioner=options.partitioner,
-        )
+# The sparse kernels' work space, for each component and thread.
+_SCRATCH_BYTES = 700
 
 
 def solve_multifrontal(job: Job) -> tuple[Solution, Tree]:
-    """Communicates. The root comes to hold all of A."""
-    comm, problem, options = job.comm, job.problem, job.options
+    """Communicates."""
+    problem, options, checkpointer = job.problem, job.options, job.monitor.checkpointer
     if options.named_start is None and options.refine == 0:
         raise InputError(
             "a given start takes the place of the leaves, so --refine 0 would leave nothing to do."
         )
-    # The sparse kernels' work space, for each thread.
-    job.require_memory(700 * options.k * thread_count(), f"k = {options.k}", "Use a smaller k.")
+    job.require_memory(_SCRATCH_BYTES * options.k * thread_count(), f"k = {options.k}", "Use a smaller k.")
     if options.solver != "hals" and options.refine != 0:
         problem.notes.append(f"refinement is by hals; {options.solver} solves only the leaves")
-    problem.move_to_root(comm)
-    if not problem.is_sparse:
-        problem.local = csr_array(problem.local)
-        problem.stored = comm.broadcast(problem.local.nnz)
-    checkpointer = job.monitor.checkpointer
-    lines = DenseLines(**checkpointer.settled("hubs", lambda: _dense_lines_on_root(job)))
-    tree = Tree(**checkpointer.settled("tree", lambda: _dissect_on_root(job)))
+    _spread_evenly(job)
+    lines = DenseLines(**checkpointer.settled("hubs", lambda: choose_dense_lines(job)._asdict()))
+    tree = Tree(**checkpointer.settled("tree", lambda: _fields_of(tree_for(job.comm, problem, options))))
     if not lines.size:
         return _solve_along(job, tree), tree
     aside = SetAside(job, lines)
     return aside.joined_to(_solve_along(aside.rest, tree)), tree
 
 
+def _fields_of(tree: Tree) -> Values:
+    return {field.name: getattr(tree, field.name) for field in fields(Tree)}
+
+
+def _spread_evenly(job: Job) -> None:
+    """Make the matrix sparse, and give no rank much more than its share of the non-zeros. Communicates."""
+    comm, problem = job.comm, job.problem
+    local = csr_array(problem.take_local())
+    counts = comm.allgather(local.nnz)
+    if max(counts) > 1.25 * np.mean(counts):
+        with phase("distribute"):
+            bounds = weighted_bounds(comm, np.diff(local.indptr) + 1, comm.size)
+            local, problem.bounds = shift_rows(comm, local, problem.bounds, bounds), bounds
+    problem.local, problem.stored = local, sum(counts)
+
+
 def _solve_along(job: Job, tree: Tree) -> Solution:
     """Communicates."""
-    comm, problem, options, settings, checkpointer = (
-        job.comm,
-        job.problem,
-        job.options,
-        job.settings,
+    comm, problem, options, settings = job.comm, job.problem, job.options, job.settings
+    checkpointer, fronts = (
         job.monitor.checkpointer,
+        HeldFronts(comm, problem.local, problem.bounds[comm.rank], tree),
     )
-    max_iter, tol = (
-        (settings.max_iter, settings.tol) if options.refine == "auto" else (int(options.refine), 0.0)
-    )
-    if options.named_start is None and problem.stored:
-        return refine(job, tree, job.givens.start, max_iter, tol)
-    start, history = None, np.empty(0, HISTORY)
-    if not checkpointer.has("leaves"):
-        rough = options.refine == "auto" and settings.tol > 0
-        leaf_tol = max(settings.tol, _ROUGH_TOL) if rough else settings.tol
-        leaves = solve_leaves(job, tree, settings._replace(tol=leaf_tol, moves=Moves.NEVER))
-        if not max_iter or not problem.stored:
-            return leaves
+    history, entries = np.empty(0, HISTORY), np.zeros((2, tree.n_leaves), int)
+    if checkpointer.has("leaves") or (options.named_start is None and problem.stored):
+        start = _given_pieces(job)
+    else:
+        tol = max(settings.tol, _ROUGH_TOL) if options.refine == "auto" and settings.tol > 0 else settings.tol
+        leaves = solve_leaves(job, tree, fronts, settings._replace(tol=tol, moves=Moves.NEVER))
+        if options.refine == 0 or not problem.stored:
+            return leaves.solution(job)
         if comm.any(job.monitor.halted):
-            return replace(leaves, converged=False)
-        start, history = (leaves.W, leaves.H_t) if comm.is_root else None, leaves.history
-        del leaves
-    earlier = checkpointer.settled("leaves", lambda: {"history": history})["history"]
-    refined = refine(job, tree, start, max_iter, tol)
+            return replace(leaves.solution(job), converged=False)
+        start, history, entries = leaves.factors, leaves.history, leaves.entries
+    earlier: Array = checkpointer.settled("leaves", lambda: {"history": history})["history"]
+    entries = checkpointer.settled("fill", lambda: {"entries": entries})["entries"]
+    if options.refine != "auto":
+        job = replace(job, settings=settings._replace(max_iter=int(options.refine), tol=0.0))
+    refined = refine(job, tree, fronts.held, start, entries)
     return replace(refined, history=joined_histories(earlier, refined.history))
 
 
-def _dense_lines_on_root(job: Job) -> Values:
-    """The fields of the dense lines, on every rank. Communicates."""
-    return job.comm.broadcast(job.comm.on_root(lambda: choose_dense_lines(job, Communicator())._asdict()))
-
-
-def _dissect_on_root(job: Job) -> Values:
-    """The fields of the tree, on every rank. Communicates."""
-    graph_bytes = _GRAPH_BYTES * (job.problem.stored + sum(job.problem.shape)) * job.comm.is_root
-    job.require_memory(graph_bytes, "dissecting the matrix on rank 0", "--method global leaves it spread.")
-    tree = job.comm.on_root(lambda: dissect_as_asked(job.problem.local, job.options))
-    with phase("broadcast"):
-        tree = job.comm.broadcast(tree)
-    return {field.name: getattr(tree, field.name) for field in fields(Tree)}
+def _given_pieces(job: Job) -> list[Pieces]:
+    """The root's given start, unless a checkpoint has a later one."""
+    if job.givens.start is None or job.monitor.checkpointer.resumes:
+        return [stacked([], job.problem.dtype)] * 2
+    return [Pieces(as_csr(csr_array(X)), np.arange(X.shape[0])) for X in job.givens.start]

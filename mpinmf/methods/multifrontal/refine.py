@@ -7,27 +7,20 @@ from math import inf
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import (
-    Array,
-    DenseOrSparse,
-    Pair,
-    Sparse,
-    largest_in_rows,
-    scale_columns,
-    transposed,
-)
+from mpinmf.arrays import Array, DenseOrSparse, Pair, Sparse
 from mpinmf.data.distribution import dense_factors_fit
 from mpinmf.data.job import Job
 from mpinmf.dissection.tree import Tree
 from mpinmf.kernels.residual import precise_squared_error
+from mpinmf.kernels.sparse_tiles import Tiles
 from mpinmf.methods.global_method import solve_globally
-from mpinmf.methods.multifrontal.costs import dense_iteration
-from mpinmf.methods.multifrontal.sparse_factors import Refinement, SparseFrobenius
+from mpinmf.methods.multifrontal.costs import dense_iteration, leaf_update
+from mpinmf.methods.multifrontal.refinement import Refinement
+from mpinmf.methods.multifrontal.splitting import split_fronts
 from mpinmf.models.model import Model
-from mpinmf.parallel.rows import rows_to_root, scatter_rows
-from mpinmf.parallel.split import SplitMatrix, split_rows
+from mpinmf.parallel.assemble import Pieces
+from mpinmf.parallel.rows import rows_to_root
 from mpinmf.runtime.timing import phase
-from mpinmf.solvers.checkpointer import Values
 from mpinmf.solvers.loop import HISTORY, joined_histories
 from mpinmf.solvers.settings import Moves
 from mpinmf.solvers.solve import Solution, converge, finish
@@ -37,88 +30,78 @@ SPARSE_ITERATIONS = "sparse_iterations"
 
 # Spreading the matrix anew is not worth it unless dense factors are clearly faster.
 _HANDOVER_RATIO = 1.15
-_FIRST_STEP_ALLOWANCE = 2
 
 
-def refine(job: Job, tree: Tree, start: Pair | None, max_iter: int, tol: float) -> Solution:
-    """Run HALS from the root's `start`, with sparse factors for as long as that is faster. Communicates."""
-    checkpointer, history = job.monitor.checkpointer, np.empty(0, HISTORY)
+def refine(job: Job, tree: Tree, fronts: dict[int, Sparse], start: list[Pieces], entries: Array) -> Solution:
+    """Run HALS with sparse factors for as long as that is faster. Communicates.
+
+    It empties this rank's `fronts`, and `start`, which has its pieces of W and of H^T. `entries` (2, leaves)
+    are how many of those each leaf has.
+    """
+    checkpointer, history, given = job.monitor.checkpointer, np.empty(0, HISTORY), None
     moves = Moves.FROM_THE_START if job.settings.accelerate else Moves.NEVER
-    settings = job.settings._replace(solver="hals", max_iter=max_iter, tol=tol, moves=moves, warm_up=False)
+    settings = job.settings._replace(solver="hals", moves=moves, warm_up=False)
     if not checkpointer.has("handover"):
-        solution, is_over = _while_sparse(replace(job, settings=settings), tree, start)
-        if solution and is_over:
+        solution, is_over = _while_sparse(replace(job, settings=settings), tree, fronts, start, entries)
+        if is_over:
             return solution
-        if solution:
-            W, H_t = _on_root(job, (solution.W, solution.H_t), (solution.rows, solution.columns))
-            start, history = (W, H_t) if job.comm.is_root else None, solution.history
+        W, H_t = _on_root(job, (solution.W, solution.H_t), (solution.rows, solution.columns))
+        given, history = (W, H_t) if job.comm.is_root else None, solution.history
         del solution
+    fronts.clear()
     history = checkpointer.settled("handover", lambda: {"history": history})["history"]
+    return _while_dense(replace(job, settings=settings), given, history)
+
+
+def _while_dense(job: Job, start: Pair | None, history: Array) -> Solution:
     job.problem.notes.append(
         f"the factors filled in, so refinement used dense ones from iteration {len(history) + 1}"
     )
-    job = replace(job, settings=settings._replace(max_iter=max(1, max_iter - len(history))))
+    job = replace(job, settings=job.settings._replace(max_iter=max(1, job.settings.max_iter - len(history))))
     dense = solve_globally(job, Model(job.options), start, "refine")[0]
     figures = dense.figures | {SPARSE_ITERATIONS: float(len(history))}
     return replace(dense, history=joined_histories(history, dense.history), figures=figures)
 
 
-def _while_sparse(job: Job, tree: Tree, start: Pair | None) -> tuple[Solution | None, bool]:
-    """Where sparse factors got to, if they were tried, and whether that is the end."""
-    comm, problem, resumes = job.comm, job.problem, job.monitor.checkpointer.resumes
-    (m, n), k = problem.shape, job.options.k
+def _while_sparse(
+    job: Job, tree: Tree, fronts: dict[int, Sparse], start: list[Pieces], entries: Array
+) -> tuple[Solution, bool]:
+    """Where sparse factors got to, and whether that is the end."""
+    comm, problem, (m, n), k = job.comm, job.problem, job.problem.shape, job.options.k
     with phase("distribute"):
-        matrix = _split_along(job, tree, start)
-        W, H_t = (csr_array((m, k)), csr_array((n, k))) if resumes and comm.is_root else start or (None, None)
-        own = csr_array(scatter_rows(comm, W, matrix.rows)), csr_array(scatter_rows(comm, H_t, matrix.T.rows))
+        lines = np.diff([tree.row_offsets, tree.column_offsets])
+        matrices, numberings = split_fronts(comm, tree, fronts, leaf_update(lines, tree.front_nnz, entries))
+        W, H_t = (numbering.tiles(comm, start.pop(0), k) for numbering in numberings)
+        del numberings
+
+    def as_rows(*factors: Tiles) -> list[Sparse]:
+        sides = zip(matrices, factors, strict=True)
+        return [A.as_rows(X, k).astype(problem.dtype, copy=False) for A, X in sides]
+
+    def precise(*factors: Tiles) -> float:
+        W, H_t = _on_root(job, as_rows(*factors), [A.rows for A in matrices])
+        A = comm.gatherv(problem.local)
+        return comm.broadcast(comm.on_root(lambda: precise_squared_error(A, W, H_t)))
+
     dense_seconds = (
         _HANDOVER_RATIO * dense_iteration(m + n, problem.stored, k) if dense_factors_fit(job) else inf
     )
-
-    def precise(*factors: Sparse) -> float:
-        W, H_t = _on_root(job, [X.astype(problem.dtype) for X in factors], (matrix.rows, matrix.T.rows))
-        return comm.broadcast(comm.on_root(lambda: precise_squared_error(problem.local, W, H_t)))
-
-    losses = SparseFrobenius(matrix, precise), SparseFrobenius(matrix.T, precise)
-    iterate = Refinement(losses, own, (m, n, problem.stored), job.settings, dense_seconds)
-    del own
-    # The first step thins a start out, so only a start that is far too full skips it.
-    if not resumes and iterate.seconds > _FIRST_STEP_ALLOWANCE * dense_seconds:
-        return None, False
+    iterate = Refinement(matrices, (W, H_t), (m, n, problem.stored, k), job.settings, precise, dense_seconds)
+    del W, H_t
     run = converge(iterate, job.settings, job.monitor, "refine")
     is_over = run.converged or len(run.history) >= job.settings.max_iter or comm.any(job.monitor.halted)
     solution = finish(iterate, run)
-    W, H_t = (scale_columns(X, np.ones(k)).astype(problem.dtype) for X in (solution.W, solution.H_t))
-    return replace(solution, W=W, H_t=H_t), is_over
-
-
-def _split_along(job: Job, tree: Tree, start: Pair | None) -> SplitMatrix:
-    """Rows (under row dissection, columns) stay with their leaf, and a rank gets neighbouring leaves."""
-    by_columns = tree.ordering == "row"
-
-    def order() -> Values:
-        if start is None:
-            return {}
-        rows, columns = refinement_orders(tree, *start)
-        return {"rows": rows, "columns": columns}
-
-    found = job.monitor.checkpointer.settled("order", order)
-    A = orders = None
-    if job.comm.is_root:
-        A, orders = job.problem.local, (found["rows"], found["columns"])
-        if by_columns:
-            A, orders = transposed(A), orders[::-1]
-    matrix = split_rows(job.comm, A, orders)
-    return matrix.T if by_columns else matrix
-
-
-def refinement_orders(tree: Tree, W: DenseOrSparse, H_t: DenseOrSparse) -> tuple[Array, Array]:
-    """Rows, and columns, by tree node and then by their largest component, as the sparse kernel likes."""
-    return np.lexsort((largest_in_rows(W), tree.row_node)), np.lexsort(
-        (largest_in_rows(H_t), tree.column_node)
-    )
+    del iterate
+    with phase("finish"):
+        W_rows, H_rows = as_rows(solution.W, solution.H_t)  # type: ignore[arg-type]
+        for X in (W_rows, H_rows):
+            X.eliminate_zeros()
+    return replace(solution, W=W_rows, H_t=H_rows), is_over
 
 
 def _on_root(job: Job, factors: Sequence[DenseOrSparse], held: Sequence[Array]) -> list[Sparse]:
     with phase("gather"):
-        return [rows_to_root(job.comm, *side) for side in zip(factors, held, job.problem.shape, strict=True)]
+        return [
+            csr_array(rows_to_root(job.comm, *side))
+            for side in zip(factors, held, job.problem.shape, strict=True)
+        ]

@@ -7,7 +7,8 @@ from mpinmf.arrays import Array, Sparse, largest_in_rows
 from mpinmf.data.job import Job
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.kernels.residual import precise_squared_error
-from mpinmf.kernels.sparse_hals import SparseFactor, update_sparse
+from mpinmf.kernels.sparse_hals import update_sparse
+from mpinmf.kernels.sparse_tiles import as_tiles, no_tiles, take_tile_rows, tiled_matrix
 from mpinmf.linalg.matrix import CANCELLATION_LIMIT
 from mpinmf.methods.multifrontal.sparse_factors import sweep_terms
 from mpinmf.objectives.penalties import Shift
@@ -42,14 +43,15 @@ def _solve(A: Sparse, H_t: Sparse, shift: Shift | None) -> tuple[Sparse, float, 
     # Rows that meet the same components go side by side, which the kernel is fastest with.
     order = np.argsort(largest_in_rows(A @ H_t), kind="stable")
     products = (H_t.T @ H_t).tocsr()
-    terms = sweep_terms(products, shift, np.zeros(k))
-    inputs = (as_csr(A[order], np.float64), as_csr(H_t), as_csr(products), terms)
-    W, settled = csr_array((m, k)), False
+    terms = sweep_terms(products.diagonal(), shift, 0.0)
+    matrix = tiled_matrix(as_csr(A[order], np.float64), A.shape[1])
+    inputs = matrix, (as_tiles(as_csr(H_t), k), no_tiles(0)), as_csr(products), terms
+    W, tiles, sizes, settled = csr_array((m, k)), no_tiles(len(matrix.offsets) - 1), None, False
     with phase("update"):
         for _ in range(_MOST_ROUNDS):
-            indptr, indices, values = as_csr(W)
-            update = update_sparse(SparseFactor(indptr, indices, values, values), *inputs, _SWEEPS, 0.0)
-            before, W = W, as_scipy(update.factor.csr, k)
+            update = update_sparse((tiles, tiles), *inputs, _SWEEPS, 0.0, sizes)
+            tiles, sizes = update.plain, update.sizes
+            before, W = W, as_scipy(take_tile_rows(*tiles, np.arange(m)), k)
             if (
                 settled := not m
                 or not (abs(W - before).max(axis=1) > _SETTLED * W.max(axis=1)).count_nonzero()
@@ -57,7 +59,7 @@ def _solve(A: Sparse, H_t: Sparse, shift: Shift | None) -> tuple[Sparse, float, 
                 break
     with phase("finish"):
         squares = float(np.square(A.data, dtype=np.float64).sum())
-        error = squares - 2 * update.overlap + float((W.T @ W).multiply(products).sum())
+        error = squares - 2 * update.figures.sum() + float((W.T @ W).multiply(products).sum())
         W = W[np.argsort(order)].astype(A.dtype)
         if error <= CANCELLATION_LIMIT * squares:
             error = precise_squared_error(A, W, H_t)
