@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         top_features as top_features,
         top_rows as top_rows,
     )
+    from mpinmf.analysis.recommend import recommend as recommend
     from mpinmf.analysis.report import write_report as write_report
     from mpinmf.analysis.run_plots import plot_convergence as plot_convergence, plot_timings as plot_timings
     from mpinmf.analysis.scores import score_labels as score_labels
@@ -60,6 +61,7 @@ _HOMES = {
     "analysis.run_plots": ("plot_convergence", "plot_timings"),
     "analysis.factor_plots": ("plot_weights", "plot_heat_map", "plot_top_features", "plot_abundances"),
     "analysis.tree_plots": ("plot_tree", "plot_reordered"),
+    "analysis.recommend": ("recommend",),
     "analysis.report": ("write_report",),
     "analysis.export": ("export_result",),
     "analysis.scores": ("score_labels",),

@@ -19,6 +19,7 @@ from mpinmf.arrays import (
     transposed,
 )
 from mpinmf.errors import InputError
+from mpinmf.io.lookup import Lookup
 from mpinmf.io.store.record import Record
 
 _BLOCK_ENTRIES = 1 << 18
@@ -144,8 +145,9 @@ class Result(Record):
 
         Parameters
         ----------
-        rows, columns : array-like of int
-            Broadcast together. They count from 0 in the whole matrix, and must be among this rank's.
+        rows, columns : array-like of int or str
+            Broadcast together. Strings are names, and integers count from 0 in the whole matrix. They
+            must be among this rank's.
 
         Returns
         -------
@@ -154,7 +156,7 @@ class Result(Record):
         """
         if self.options.get("model") == "kernel":
             raise InputError("the kernel model approximates in feature space, so it predicts no entries.")
-        i, j = _positions(rows, self.rows, "row"), _positions(columns, self.columns, "column")
+        i, j = self._lookups[0].positions(rows), self._lookups[1].positions(columns)
         try:
             i, j = np.broadcast_arrays(i, j)
         except ValueError:
@@ -166,6 +168,10 @@ class Result(Record):
             left = W[i.flat[block]] if self.S is None else W[i.flat[block]] @ self.S
             entries[block] = (left * H_t[j.flat[block]]).sum(axis=1)
         return entries.reshape(i.shape)
+
+    @cached_property
+    def _lookups(self) -> tuple[Lookup, Lookup]:
+        return Lookup(self.rows, self.row_names, "row"), Lookup(self.columns, self.column_names, "column")
 
     @cached_property
     def _tall_h(self) -> DenseOrSparse:
@@ -220,13 +226,3 @@ class Result(Record):
             f"Result({self.shape[0]} x {self.shape[1]}, k={self.k}, method={self.method!r}, "
             f"relative_error={self.relative_error:.6g}, n_iter={self.n_iter}, converged={self.converged})"
         )
-
-
-def _positions(indices: Any, held: range, name: str) -> Array:
-    array = np.asarray(indices)
-    if array.size and array.dtype.kind not in "iu":
-        raise InputError(f"{name} indices must be integers, not {array.dtype}.")
-    outside = array[(array < held.start) | (array >= held.stop)]
-    if outside.size:
-        raise InputError(f"there is no {name} {outside[0]}: this result has {held.start} to {held.stop - 1}.")
-    return array.astype(np.int64) - held.start

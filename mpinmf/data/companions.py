@@ -48,6 +48,12 @@ class Companions:
             shared = (*_OF_TEXT, *_OF_MARGINS, *_OF_THE_SAME_TABLE)
             return self._loaded("weights", source, self.rows, self.columns, shared).matrix
 
+    def data(self, source: Any) -> DenseOrSparse:
+        """The m x n data itself once more, with unchecked values."""
+        with blaming("data"):
+            shared = (*_OF_TEXT, *_OF_MARGINS, *_OF_THE_SAME_TABLE, "variable")
+            return self._loaded("data", source, self.rows, self.columns, shared).matrix
+
     def graph(self, source: Any) -> DenseOrSparse:
         """m x m, in float64."""
         with blaming(flag("graph")):
