@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from references import dense, planted, scattered
 from scipy.sparse import block_diag, csr_array
+from scipy.special import kl_div
 
 from mpinmf import factorize, load, select_k
 from mpinmf.cli.main import main
@@ -89,6 +90,39 @@ def test_it_is_found_in_sparse_counts_and_beside_missing_values():
     assert select_k(csr_array(A * observed), range(2, 6), missing="unstored").recommended == 3
 
 
+def test_under_kl_the_divergence_finds_k_beside_a_few_heavy_rows():
+    rng = np.random.default_rng(0)
+    means = 1000 * rng.dirichlet(np.full(6, 0.5), 70) @ rng.dirichlet(np.full(60, 0.3), 6)
+    means[:3] *= 100
+    A = rng.poisson(means)
+    selection = select_k(A, range(4, 9), loss="kl")
+    assert selection.recommended == 6
+    assert "KL" not in selection.advice
+    training, hidden = hide(A.astype(float), 0.1, True, seed=0)
+    fitted = factorize(training, 4, loss="kl", missing="nan", prior="none").predict(
+        hidden.rows, hidden.columns
+    )
+    share = 10 * kl_div(hidden.values, fitted).sum() / kl_div(A, A.mean()).sum()
+    assert selection.held_out[4][0] == pytest.approx(share**0.5)
+
+
+@pytest.mark.parametrize("form", [np.array, csr_array])
+def test_kl_is_advised_for_uneven_counts_only(form):
+    rng = np.random.default_rng(0)
+    uneven, even = rng.poisson(5 * rng.lognormal(size=(30, 1)), (30, 20)), rng.integers(1, 6, (30, 20))
+    advice = [select_k(form(A), [1], max_iter=2).advice for A in (uneven, uneven.T, uneven / 7, even)]
+    assert ["--loss kl" in each for each in advice] == [True, True, False, False]
+
+
+def test_only_data_with_gaps_is_searched_under_the_prior():
+    A = noisy(3, shape=(30, 20))
+    for data, has_prior in ((A, False), (np.where(np.eye(30, 20), np.nan, A), True)):
+        default, textbook = (
+            select_k(data, [4], missing="nan", max_iter=5, prior=p) for p in ("auto", "none")
+        )
+        assert (default != textbook) == has_prior
+
+
 def test_an_interrupted_search_goes_on(tmp_path):
     A, checkpoint, seen = noisy(3), tmp_path / "search.json", []
 
@@ -130,5 +164,6 @@ def test_the_command_writes_a_table_and_a_plot(tmp_path, monkeypatch, capsys):
     assert [row["k"] for row in rows] == ["2", "3", "4", "6"]
     assert main(["select-k", "A.npy", "-k", "1:2"]) == 0
     assert "try larger ones" in capsys.readouterr().out
+    assert main(["select-k", "A.npy", "-k", "2", "--model", "semi", "--max-iter", "3"]) == 0
     for bad in (["-k", "2-4"], ["-k", "4:2"], ["-k", "0:2"], ["-k", "2", "-o", "A-select-k.csv"]):
         assert main(["select-k", "A.npy", *bad]) == 2

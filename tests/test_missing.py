@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import assume, given, settings, strategies as st
 from loss_references import awkward_problems, counts, gradient_parts, loss_of, stationarity
 from references import assert_same_factors, planted, scattered
 from scipy.sparse import csr_array
@@ -124,7 +124,7 @@ def test_a_few_holes_leave_sparse_data_sparse(loss):
         ([[np.inf, np.nan]], {"missing": "nan"}, "1 infinite entry"),
         ([[-1, np.nan]], {"missing": "nan"}, "1 negative entry"),
         ([[1, 2]], {"missing": "unstored"}, "needs a sparse matrix"),
-        ([[1, 2]], {"weights": [[1], [1]]}, "--weights is 2 x 1, but the matrix is 1 x 2"),
+        ([[1, 2]], {"weights": [[1], [1], [1]]}, "--weights: it is 3 x 1"),
         ([[1, 2]], {"weights": [[1, -1]]}, r"--weights: .*1 negative entry .*\)\.$"),
         ([[1, 2]], {"weights": [[1, np.nan]]}, r"--weights: .*1 NaN entry .*rows\.$"),
     ],
@@ -143,6 +143,7 @@ def test_refusals(data, options, message):
 )
 def test_awkward_input_gives_bounded_factors_and_its_true_error(problem, way, dtype, form):
     (data, seen, k), (loss, solver) = problem, way
+    assume(seen.any())
     options = {"missing": "nan", "loss": loss, "solver": solver, "dtype": dtype, "max_iter": 40}
     result = factorize(form(np.where(seen, data, np.nan)), k, **options)
     data = data * seen

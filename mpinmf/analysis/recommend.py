@@ -77,6 +77,8 @@ def recommend(result: Result, data: Any, count: int = 10, rows: Any = None) -> "
 def _seen(result: Result, data: Any) -> Weights:
     if data is None:
         return Weights(0, csr_array(result.shape))
+    if np.ma.isMaskedArray(data):
+        data = data.astype(float).filled(np.nan)
     axes = map(Axis, result.shape, (result.row_names, result.column_names))
     reading = {name: result.options.get(name) for name in READING_OPTIONS}
     matrix, missing = Companions(*axes, reading).data(data), result.options.get("missing")

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from mpinmf.parallel.comm import Communicator
 
 ABOUT = "compare a range of k by held-out error and stability"
-_NOT_TAKEN = ("k", "method", "model", "fixed_h", "weights", "clustering", "checkpoint_every")
+_NOT_TAKEN = ("k", "method", "fixed_h", "weights", "clustering", "checkpoint_every")
 _NAMES = [
     name
     for name, option in OPTIONS.items()
-    if name not in _NOT_TAKEN and option.metadata["group"] not in ("variants", "multifrontal")
+    if name not in _NOT_TAKEN and option.metadata["group"] != "multifrontal"
 ]
 
 

@@ -5,6 +5,7 @@ sum(entries p^2) / 2 or -sum(entries log p). The first is solved exactly. The se
 steps, which are halved until they descend. All numbers are float64.
 """
 
+from inspect import unwrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from mpinmf.kernels.cholesky import System, padded, solve
 from mpinmf.kernels.csr import Csr
 from mpinmf.kernels.jit import helper, inlined, reassociated, share, share_of_rows, threaded
 from mpinmf.kernels.pivoting import pivot_blocks
+from mpinmf.kernels.row_tile import short_dot
 from mpinmf.kernels.simd import (
     at,
     lane_sum,
@@ -34,7 +36,11 @@ _CHUNK, _LOOK_AHEAD = 48, 12
 _RIDGE = 2.0**-42
 # One step takes no more than this share from any fitted value.
 _MOST_DROP = 0.9
+# A step that changes no fitted value by this share is sure to descend, and a test might only see rounding.
+_SAFE_CHANGE = 0.25
 _MOST_HALVINGS = 20
+
+_dot = reassociated(unwrap(short_dot))
 
 
 class Quadratic(NamedTuple):
@@ -48,14 +54,6 @@ class Quadratic(NamedTuple):
     """Each row has a lower triangle, by rows, or one multiple for the outer square of each of the `axes`."""
     axes: Array
     """k x k with an axis in each row, or 0 x k."""
-
-
-@reassociated
-def _dot(left: Any, right: Any, k: int) -> float:
-    total = 0.0
-    for j in range(k):
-        total += left[j] * right[j]
-    return total
 
 
 @inlined
@@ -170,23 +168,19 @@ def _minimise(
 def _step_length(row: Any, direction: Any, slope: float, bend: float) -> float:
     """How far to go, where all but the logarithms change by slope t + bend t^2 / 2."""
     indices, counts, count, _, other, k, _, _, ratios = row
-    fastest = 0.0
+    fastest = highest = 0.0
     for e in range(count):
         ratios[e] = _dot(at(other, np.int64(indices[e]) * k), direction, k) / ratios[e]
-        fastest = max(fastest, -ratios[e])
-    # Newton's model is so good for so short a step that a test would only see rounding.
-    length, gain, longest = min(1.0, _MOST_DROP / fastest), 0.0, 0.0
-    for e in range(count):
-        longest = max(longest, abs(ratios[e]))
-    if longest < 0.25:
+        fastest, highest = max(fastest, -ratios[e]), max(highest, ratios[e])
+    if max(fastest, highest) < _SAFE_CHANGE:
         return 1.0
+    length = min(1.0, _MOST_DROP / fastest) if fastest > 0 else 1.0
     for _ in range(_MOST_HALVINGS):
         gains = zeros(ratios, 1)
         for e in range(0, count, lanes(ratios)):
             growth = logarithm(load(at(ratios, e), 1, count - e) * length + 1.0)
             gains = multiply_add(load(at(counts, e), 1, count - e), growth, gains)
-        gain = lane_sum(gains)
-        if gain >= length * (slope + length * bend / 2):
+        if lane_sum(gains) >= length * (slope + length * bend / 2):
             return length
         length /= 2
     return 0.0

@@ -5,6 +5,7 @@ minimises x gram x / 2 + sum(offsets p^2) / 2 - cross . x plus its `Terms`, wher
 row's own Gram matrix is formed, so a step costs k per listed entry.
 """
 
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from mpinmf.kernels.row_tile import (
 )
 from mpinmf.kernels.simd import at, lane_sum, lanes, multiply_add, pointer, scratch_start, store, zeros
 
-_long_dot = reassociated(short_dot.py_func)
+_long_dot = reassociated(unwrap(short_dot))
 
 
 @inlined

@@ -64,13 +64,10 @@ def search(comm: Communicator, call: Call, ks: list[int], share: float) -> Selec
 
     def work(task: tuple[int, int]) -> Any:
         (k, start), subcomm = task, groups.own
-        seed = options.seed + start
-        training, hidden = subcomm.on_root(
-            lambda: hide(call.data.matrix, share, observed, seed, is_symmetric)
-        ) or (
-            None,
-            None,
+        split = subcomm.on_root(
+            lambda: hide(call.data.matrix, share, observed, options.seed + start, is_symmetric)
         )
+        training, hidden = split or (None, None)
         result = fit_once(
             subcomm, call._replace(data=training, options=options_for_start(replace(each, k=k), start))
         )
@@ -98,7 +95,7 @@ def _clean(data: Dataset, options: Options) -> Any:
     matrix = prepare(
         matrix, negatives=options.negatives, dtype=options.dtype, signed=takes_signed_data(options), **names
     ).matrix
-    matrix = fit_steps(Communicator(), matrix, options.steps)[0]
+    matrix = fit_steps(Communicator(), matrix, options.steps, weights.gaps if weights else None)[0]
     if options.model == "symmetric":
         matrix = _similarities(matrix, options)
     if weights is None:
