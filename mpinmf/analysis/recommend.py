@@ -78,10 +78,10 @@ def _seen(result: Result, data: Any) -> Weights:
     if data is None:
         return Weights(0, csr_array(result.shape))
     if np.ma.isMaskedArray(data):
-        data = data.astype(float).filled(np.nan)
-    axes = map(Axis, result.shape, (result.row_names, result.column_names))
+        data = np.ma.filled(data.astype(float), np.nan)
+    rows, columns = map(Axis, result.shape, (result.row_names, result.column_names))
     reading = {name: result.options.get(name) for name in READING_OPTIONS}
-    matrix, missing = Companions(*axes, reading).data(data), result.options.get("missing")
+    matrix, missing = Companions(rows, columns, reading).data(data), result.options.get("missing")
     if missing is None or matrix.dtype == bool:
         return Weights(0, csr_array(matrix != 0))
     return leave_out(matrix, missing, None)[1]

@@ -47,7 +47,7 @@ def _cases() -> Iterator[tuple[str, list[Split]]]:
     drifts = rng.normal(size=(500, 2)) @ rng.normal(size=(2, 5)) + 0.6 * rng.normal(size=(500, 5))
     tables = {
         "air pressure": np.column_stack(
-            (rng.uniform(988, 1038, 500), abs([15, 60, 4, 1, 0.3] * (1 + drifts / 4)))
+            (rng.uniform(988, 1038, 500), np.abs([15, 60, 4, 1, 0.3] * (1 + drifts / 4)))
         )
     }
     tables |= {name: getattr(datasets, f"load_{name}")().data for name in ("wine", "breast_cancer", "digits")}
