@@ -219,17 +219,19 @@ class Options:
         object.__setattr__(
             self, "prepare", ",".join(str(step).strip().lower() for step in steps) if steps else None
         )
-        object.__setattr__(self, "solver", self.solver or ("hals" if self.loss == "frobenius" else "newton"))
+        object.__setattr__(self, "solver", self.solver or self.default_solver)
+        values = ((option, getattr(self, option.name)) for option in given)
+        changed = {
+            option.name
+            for option, value in values
+            if value is not None and not (isinstance(value, str | Real) and value == option.default)
+        }
+        object.__setattr__(self, "_given", changed)
         self._check_owners()
 
     def given(self, *names: str) -> list[str]:
         """Those of the options whose values are not their defaults."""
-        values = {name: (getattr(self, name), _FIELDS[name].default) for name in names}
-        return [
-            name
-            for name, (value, default) in values.items()
-            if value is not default and not (isinstance(value, str | Real) and value == default)
-        ]
+        return [name for name in names if name in vars(self)["_given"]]
 
     def _check_owners(self) -> None:
         """Refuse an option of another model. `models.combinations` has what the mathematics refuses."""
@@ -253,6 +255,10 @@ class Options:
             guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, _FIELDS, 1))
             raise InputError(f"there is no option called {name}.{guess}")
         return cls(**keywords)
+
+    @property
+    def default_solver(self) -> str:
+        return "hals" if self.loss == "frobenius" else "newton"
 
     @property
     def named_start(self) -> str | None:

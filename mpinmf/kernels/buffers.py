@@ -21,3 +21,13 @@ def aligned_copy(array: Array, dtype: DTypeLike | None = None) -> Array:
     copy = aligned_empty((array.shape[0], array.shape[1]), dtype or array.dtype)
     copy[...] = array
     return copy
+
+
+def aligned(array: Array, dtype: DTypeLike) -> Array:
+    """The array itself, if it is as `aligned_copy` would make it."""
+    is_so = (
+        array.dtype == dtype
+        and array.flags.c_contiguous
+        and not array.__array_interface__["data"][0] % CACHE_LINE
+    )
+    return array if is_so else aligned_copy(array, dtype)

@@ -25,8 +25,12 @@ def descending(values: Array, names: Array | None = None, dtype: DTypeLike = np.
 
 def first_largest(scores: Array) -> Array:
     """Each row's largest non-negative score, or the first of those that agree with it to rounding."""
-    slack = 1 - 64 * float(np.finfo(scores.dtype).eps) ** (1 if scores.dtype == np.float32 else 0.8)
-    return (scores >= slack * scores.max(axis=1, keepdims=True)).argmax(axis=1)
+    return (scores >= tie_slack(scores.dtype) * scores.max(axis=1, keepdims=True)).argmax(axis=1)
+
+
+def tie_slack(dtype: np.dtype) -> float:
+    """The share of a score from which another may differ from it by rounding alone."""
+    return 1 - 64 * float(np.finfo(dtype).eps) ** (1 if dtype == np.float32 else 0.8)
 
 
 def largest_rows(matrix: Any, values: Array, count: int) -> Array:

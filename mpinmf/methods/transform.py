@@ -14,7 +14,7 @@ from mpinmf.data.distribution import loss_of_rows
 from mpinmf.data.job import Job, penalties_of
 from mpinmf.data.problem import unit_for
 from mpinmf.errors import InputError
-from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.kernels.buffers import aligned_copy, aligned_empty
 from mpinmf.kernels.moments import gram
 from mpinmf.methods.multifrontal.sparse_transform import solve_sparse_rows
 from mpinmf.methods.with_prior import minimise_rows
@@ -67,13 +67,14 @@ def transform_rows(job: Job, model: Model, fitted: Any) -> tuple[Job, Solution]:
         need = (5 * job.problem.shape[0] / comm.size + 2 * H_t.shape[0] + 4 * k) * k * 8
         job.require_memory(need, "transforming these rows", "Use more nodes.")
         _, loss, partner = posed or _as_they_are(job, model, aligned_copy(as_dense(H_t)))
-        start = np.zeros((len(loss.matrix.rows), k), loss.matrix.dtype)
+        start = aligned_empty((len(loss.matrix.rows), k), loss.dtype)
+        start[:] = 0
         settings = job.settings._replace(penalties=Penalties())
         side = dense_side(loss, start, settings, False, model.w_constraint(), may_extrapolate=False)
         settled = minimise_rows(job, side, partner, shift and shift.times(loss.strength), fitted)
         with phase("finish", whole=True):
             W, rows, squared_norm = side.factor.values, side.rows, loss.squared_norm
-            misfit = side.measure(partner) if loss.shares_gram else None
+            misfit = side.misfit
             error = loss.squared_error(W, partner.values, misfit.squared_error if misfit else 0.0)
             figures = loss.figures(W, partner, shift is not None or side.constraint.is_exclusive)
             weights = np.sqrt(side.squares) * np.sqrt(partner.moments.gram.diagonal().clip(0))

@@ -45,7 +45,7 @@ def _needs(options: Options) -> Iterator[tuple[str, tuple[Need, ...]]]:
         yield flag("weights"), (Need.ENTRIES,)
     if options.fixed_h is not None:
         yield flag("fixed_h"), (Need.FREE_ROWS,)
-    if options.solver != Options(k=1, loss=options.loss).solver:
+    if options.solver != options.default_solver:
         yield flag("solver", options.solver), (Need.SUBPROBLEMS,)
     for name in options.given("l1_h", "squared_l1_h"):
         yield flag(name), (Need.ENTRIES_OF_H,)

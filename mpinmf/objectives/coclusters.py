@@ -1,8 +1,10 @@
 """Components of the form S H, where each column belongs to one row of H (Ding, Li, Peng and Park, 2006)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from mpinmf.arrays import Array
+from mpinmf.arrays import Array, column_squares
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.linalg.ranking import largest_rows
 from mpinmf.objectives.constraints import Orthogonal, assign_rows
@@ -37,7 +39,7 @@ class Coclusters(Orthogonal):
         with phase("update"):
             if update.shift is not None:
                 costs = costs.plus(*update.shift.separable(self.expand(H_t)))
-            costs = costs.broadcast_to((len(H_t), len(self.middle)))
+            costs = costs._replace(quadratic=costs.quadratic + np.zeros(len(self.middle)))
             self._fit_middle(loss, H_t, costs)
             S = self.middle
             by_cluster = Separable(costs.linear @ S, costs.quadratic @ np.square(S))
@@ -52,7 +54,16 @@ class Coclusters(Orthogonal):
     def _fit_middle(self, loss: Loss, H_t: Array, costs: Separable) -> Array:
         """Returns the empty clusters."""
         H_t = H_t.astype(np.float64, copy=False)
-        sums = [H_t.sum(axis=0)[None], costs.linear.T @ H_t, costs.quadratic.T @ np.square(H_t)]
+        squares = column_squares(H_t)
+
+        def summed(part: Array, entries: Callable[[], Array], sums: Callable[[], Array]) -> Array:
+            return part.T @ entries() if part.size > len(self.middle) else np.outer(part, sums())
+
+        sums = [
+            squares[None],
+            summed(costs.linear, lambda: H_t, lambda: H_t.sum(axis=0)),
+            summed(costs.quadratic, lambda: np.square(H_t), lambda: squares),
+        ]
         if not np.isscalar(costs.logarithmic):
             sums.append(costs.logarithmic.T @ (H_t > 0))
         totals = loss.matrix.allreduce(np.vstack(sums), "allreduce")

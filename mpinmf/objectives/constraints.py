@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from mpinmf.arrays import Array, over
+from mpinmf.kernels.assignment import assign_alone
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.kernels.moments import gram
 from mpinmf.kernels.row_tile import Steps
-from mpinmf.linalg.ranking import first_largest
+from mpinmf.linalg.ranking import first_largest, tie_slack
 from mpinmf.objectives.factor import DenseFactor
 from mpinmf.objectives.loss import Loss, Misfit, Partner, Separable, Update
 from mpinmf.objectives.penalties import Moments, Shift
@@ -137,11 +138,10 @@ def assign_rows(X: Array, costs: Separable, held: int) -> None:
     if held == X.shape[1]:
         return
     if np.isscalar(costs.logarithmic):
-        # The gain is the square of this.
-        scores = np.maximum(-costs.linear, 0) * over(1, np.sqrt(costs.quadratic))
-    else:
-        scores = -costs.at(costs.argmin())
-        scores -= scores[:, held:].min(axis=1, keepdims=True)
+        assign_alone(X, costs.linear, over(1, np.sqrt(costs.quadratic)), held, tie_slack(X.dtype))
+        return
+    scores = -costs.at(costs.argmin())
+    scores -= scores[:, held:].min(axis=1, keepdims=True)
     rows, chosen = np.arange(len(X)), held + first_largest(scores[:, held:])
     values = costs.broadcast_to(X.shape, (rows, chosen)).argmin()
     X[:, held:] = 0

@@ -11,7 +11,6 @@ from mpinmf.objectives.constraints import NonNegative
 from mpinmf.objectives.factor import DenseFactor
 from mpinmf.objectives.frobenius import Frobenius
 from mpinmf.objectives.loss import Loss, Misfit, Partner, Update
-from mpinmf.objectives.penalties import Shift
 from mpinmf.runtime.slots import State, slots
 from mpinmf.solvers.iterate import Iterate
 from mpinmf.solvers.monitor import Fit
@@ -45,12 +44,13 @@ class Mirror(NonNegative):
         return partner, Misfit(error / 2, error)
 
     def update(self, loss: Loss, factor: DenseFactor, partner: Partner, update: Update) -> None:
-        if loss.shares_gram:
-            weights = self.coupling * partner.moments.gram.diagonal()
-            shift = Shift(partner.values * -weights.astype(partner.values.dtype), weights, 0 * weights)
-            loss.descend(
-                factor, partner, update._replace(shift=shift.plus(update.shift) if update.shift else shift)
-            )
+        if isinstance(loss, Frobenius):
+            gram, cross = partner.moments.gram, loss.cross(partner)
+            weights = self.coupling * gram.diagonal()
+            # This partner's product is not needed again.
+            cross += partner.values * weights.astype(cross.dtype)
+            moments = partner.moments._replace(gram=gram + np.diag(weights))
+            loss.descend(factor, partner._replace(moments=moments, cross=cross), update)
             return
         loss.descend(DenseFactor(factor.values), partner, update)
         factor.values += (partner.values - factor.values) * (self.coupling / (1 + self.coupling))

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from mpinmf.arrays import Array
+from mpinmf.kernels.buffers import aligned
 from mpinmf.objectives.constraints import NonNegative
 from mpinmf.objectives.factor import DenseFactor, Factor
 from mpinmf.objectives.loss import Loss, Misfit, Partner, Update
@@ -51,6 +50,8 @@ class Side:
         self.regularisers, self.extrapolates = list(regularisers), extrapolates
         self.rows, self.is_penalised = self.constraint.rows(loss), bool(penalties)
         self._needs_sums = bool(penalties.own.l1 or penalties.own.squared_l1)
+        self.misfit: Misfit | None = None
+        """After `minimise`, where it costs next to nothing."""
         self.measure()
 
     def state(self) -> State:
@@ -71,7 +72,7 @@ class Side:
         """Solve for this factor, under that `shift` or the penalties'. Returns whether it settled."""
         update = Update(self.rule, shift or self._shift(partner), self.held)
         settled = self.constraint.minimise(self.loss, self.factor, partner, update)
-        self.measure()
+        self.misfit = self.measure(partner if self.loss.shares_gram else None)
         return settled
 
     def measure(self, partner: Partner | None = None) -> Misfit | None:
@@ -116,7 +117,7 @@ def dense_side(
     extrapolates = may_extrapolate and settings.accelerate and rule.extrapolates and constraint.extrapolates
     return Side(
         loss,
-        DenseFactor(np.ascontiguousarray(start, matrix.dtype), extrapolates),
+        DenseFactor(aligned(start, matrix.dtype), extrapolates),
         rule,
         penalties.swapped if is_h else penalties,
         constraint,
