@@ -9,7 +9,6 @@ from hypothesis import given, strategies as st
 from references import hals_sweep, scattered
 from scipy.sparse import csr_array
 
-from mpinmf.kernels.columns import take_columns
 from mpinmf.kernels.csr import as_csr, as_scipy, stack, take_rows
 from mpinmf.kernels.dense_product import dense_product
 from mpinmf.kernels.elementwise import extrapolate, fill_uniform
@@ -118,17 +117,6 @@ def test_sums_over_rows_equal_numpy(rows, k, dtype, seed):
     assert both[-1] == pytest.approx((wide * right).sum(), rel=1e-12)
     assert inner(left, right) == pytest.approx((wide * right).sum(), rel=1e-12)
     assert sum_and_squares(left.T) == pytest.approx([wide.sum(), (wide**2).sum()], rel=1e-12)
-
-
-@given(st.integers(0, 30), st.integers(1, 30), st.floats(0, 1), seeds)
-def test_picked_columns_equal_scipys(m, n, share, seed):
-    rng = np.random.default_rng(seed)
-    A, chosen = (
-        csr_array(rng.random((m, n)) * (rng.random((m, n)) < 0.3)),
-        rng.permutation(n)[: int(share * n)],
-    )
-    picked = as_scipy(take_columns(as_csr(A), n, chosen), len(chosen))
-    np.testing.assert_array_equal(picked.toarray(), A.toarray()[:, chosen])
 
 
 def test_threads_change_no_digit():

@@ -17,6 +17,11 @@ from mpinmf.arrays import Array, transposed
 from mpinmf.errors import InputError
 from mpinmf.io.canonical import canonical_csr
 from mpinmf.io.dataset import Dataset
+from mpinmf.io.unread import Unread
+
+
+class NeedsEntriesError(Exception):
+    """A matrix that is yet to be read would have to be rearranged."""
 
 
 class Axis(NamedTuple):
@@ -155,6 +160,8 @@ def _by_name(own: list[str], names: list[str], is_sparse: bool, kind: str, whose
 def _rearranged(dataset: Dataset, side: int, match: _Match, axis: Axis) -> Dataset:
     if match.order is None:
         return dataset
+    if isinstance(dataset.matrix, Unread):
+        raise NeedsEntriesError
     if issparse(dataset.matrix):
         A = canonical_csr(dataset.matrix)
         # Absent names all take one more row or column, which is empty.

@@ -5,6 +5,7 @@ None of this communicates.
 """
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from mpinmf.arrays import Array, DenseOrSparse, as_dense
-from mpinmf.data.alignment import Axis, aligned, flipped
+from mpinmf.data.alignment import Axis, NeedsEntriesError, aligned, flipped
 from mpinmf.data.validation import contiguous, prepare_option
 from mpinmf.errors import InputError, flag
 from mpinmf.io.canonical import canonical_csr
@@ -42,10 +43,17 @@ class Companions:
     notes: list[str] = field(default_factory=list)
     """Grows with each companion that had to be rearranged."""
 
-    def weights(self, source: Any) -> DenseOrSparse:
-        """m x n, with unchecked values. They lie as the data does, unless only the other way fits."""
+    def weights(self, source: Any, *, in_parts: bool = False) -> Any:
+        """m x n, with unchecked values. They lie as the data does, unless only the other way fits.
+
+        With `in_parts`, a large file that is in the data's order is left `Unread`.
+        """
         with blaming(flag("weights")):
             shared = (*_OF_TEXT, *_OF_MARGINS, *_OF_THE_SAME_TABLE)
+            with suppress(NeedsEntriesError):
+                return self._loaded(
+                    "weights", source, self.rows, self.columns, shared, in_parts=in_parts
+                ).matrix
             return self._loaded("weights", source, self.rows, self.columns, shared).matrix
 
     def data(self, source: Any) -> DenseOrSparse:
@@ -118,6 +126,7 @@ class Companions:
         columns: Axis,
         shared: tuple[str, ...],
         follows: bool = True,
+        in_parts: bool = False,
     ) -> Dataset:
         """Read with the data's `shared` options, and with its transposition if it `follows` that.
 
@@ -129,7 +138,9 @@ class Companions:
         for keywords in self._readings(source, shared):
             try:
                 with phase("read"):
-                    given = _matrix_of(source, transpose, columns.names or (), keywords)
+                    given = _matrix_of(
+                        source, transpose, columns.names or (), keywords | {"_in_parts": in_parts}
+                    )
             except InputError as error:
                 refusals.append(error)
                 continue

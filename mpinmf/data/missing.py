@@ -51,7 +51,7 @@ def leave_out(matrix: Any, missing: str | None, weights: Any) -> tuple[Any, Weig
         )
     masked = missing is not None and np.ma.isMaskedArray(matrix)
     A: Any = canonical_csr(matrix) if sparse else contiguous(matrix.data if masked else matrix)
-    given: Any = None if weights is None else _checked(weights)
+    given: Any = None if weights is None else checked_weights(weights)
     gaps: Any = csr_array(A.shape, dtype=bool)
     if missing and sparse:
         gaps = _marking(A, np.isnan(A.data))
@@ -86,6 +86,6 @@ def _marking(A: Sparse, flags: Any) -> Sparse:
     return marks
 
 
-def _checked(weights: Any) -> Any:
+def checked_weights(weights: Any) -> Any:
     is_mask = isinstance(weights, np.ndarray) and weights.dtype == bool
     return weights if is_mask else prepare_option(weights, "--weights", "float64")

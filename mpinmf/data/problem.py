@@ -1,7 +1,6 @@
 """From what the caller gave on each rank to one checked matrix, spread over the ranks by rows."""
 
 import math
-import os
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,19 +9,18 @@ from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.data.alignment import Axis, match_columns
-from mpinmf.data.companions import SHARED_READING, Companions
-from mpinmf.data.fingerprint import agree, fingerprint
+from mpinmf.data.companions import Companions
 from mpinmf.data.missing import Weights, leave_out
 from mpinmf.data.preparation import apply_steps, fit_steps
+from mpinmf.data.shared_reading import Input, Share, read_rows, shared_weights
 from mpinmf.data.validation import Part, Prepared, contiguous, least_entry, prepare
 from mpinmf.errors import InputError
 from mpinmf.io.canonical import check_shape
 from mpinmf.io.dataset import Dataset
-from mpinmf.io.faults import blaming
-from mpinmf.io.reading import read
-from mpinmf.io.unread import Unread
+from mpinmf.io.unread import is_large
 from mpinmf.options import Options
 from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.rows import shift_rows, weighted_bounds
 from mpinmf.result import Result
 from mpinmf.runtime.timing import phase
 
@@ -77,22 +75,6 @@ class _Summary(NamedTuple):
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class Input(Dataset):
-    """Data that remembers how it was read, since its companions may be read long after it."""
-
-    reading: dict[str, Any] = field(default_factory=dict)
-
-
-def as_dataset(data: Any, **reading: Any) -> Input:
-    """`read`, which takes sources and objects alike."""
-    with phase("read"):
-        found = read(data, **reading)
-    shared = data.reading if isinstance(data, Input) else {name: reading.get(name) for name in SHARED_READING}
-    fields: dict[str, Any] = vars(found) | {"reading": shared}
-    return Input(**fields)
-
-
 def companions_of(about: Dataset, shape: tuple[int, int], as_read: list[str] | None = None) -> Companions:
     """The loader of what goes with a matrix of this `shape`, whose columns were once named `as_read`."""
     axes = Axis(shape[0], about.row_names), Axis(shape[1], about.column_names, as_read)
@@ -115,15 +97,15 @@ def load_problem(
     """
     fitted = comm.broadcast(model and (model.input_names, model.parts if options.steps else {}))
     names, learned = fitted or (None, None)
-    dataset, part = _read_rows(comm, data, options, distributed, names)
+    dataset: Dataset | None = read_rows(comm, data, options, distributed, names)
+    part = dataset.part(comm) if isinstance(dataset, Share) else None
     matching: list[str] = []
-    weights = None
+    weights, own_names = None, dataset.column_names if dataset else None
     with comm.agreeing():
         if dataset:
-            own_names = dataset.column_names
             dataset, matching = match_columns(dataset, names)
-            if options.is_weighted:
-                dataset, weights = _masked(dataset, own_names, options)
+    if options.is_weighted:
+        dataset, weights = _masked(comm, dataset, own_names, options, distributed)
     prepared = _checked_rows(comm, dataset, options, distributed, part, signed)
 
     summaries = comm.allgather(_summarise(prepared) if prepared else None)
@@ -136,6 +118,9 @@ def load_problem(
     if options.is_weighted:
         weights = _agreed_weights(comm, weights, (int(bounds[-1]), local.shape[1]), is_fit=fitted is None)
     if options.steps:
+        if comm.size > 1 and bounds[1] == bounds[-1] and is_large(8 * stored):
+            del prepared
+            local, weights, bounds = _spread(comm, local, weights, bounds)
         with phase("prepare"):
             local, learned = _with_steps(comm, local, options.steps, learned, weights)
             largest = max(comm.allgather(float(abs(local).max()) if local.size else 0.0))
@@ -148,46 +133,30 @@ def load_problem(
     return Problem(local, bounds, stored, unit, about, notes, weights, learned or {})
 
 
-def _read_rows(
-    comm: Communicator, data: Any, options: Options, distributed: bool, names: list[str] | None
-) -> tuple[Dataset | None, Part | None]:
-    """This rank's rows, if it has any, and their place if the ranks shared the reading. Communicates.
-
-    No column with one of the `names` is set aside.
-    """
-    has_rows = comm.is_root
-    if distributed:
-        has_rows = data is not None and getattr(data, "shape", (1,))[:1] != (0,)
-    in_parts = comm.size > 1 and not distributed
-    dataset, part = Dataset(np.empty((0, 0))), None
-    with comm.agreeing():
-        if has_rows:
-            unread = in_parts and options.weights is None
-            dataset = as_dataset(
-                data,
-                **options.reading,
-                _in_parts=unread,
-                _kept=names or (),
-                _nan_is_missing=options.missing == "nan",
-            )
-    if not distributed:
-        _check_copies(comm, data)
-    if in_parts:
-        dataset, part = _read_together(comm, data, dataset, options)
-    return dataset if has_rows or part is not None else None, part
-
-
-def _masked(dataset: Dataset, own_names: list[str] | None, options: Options) -> tuple[Dataset, Weights]:
-    """The rows with zeros for the entries that are left out, and the weights."""
+def _masked(
+    comm: Communicator,
+    dataset: Dataset | None,
+    own_names: list[str] | None,
+    options: Options,
+    distributed: bool,
+) -> tuple[Dataset | None, Weights | None]:
+    """The rows with zeros for the entries that are left out, and the weights. Communicates."""
     with phase("check"):
-        matrix, given, notes = dataset.matrix, None, dataset.notes
-        if options.weights is not None:
-            shape = np.shape(matrix) if hasattr(matrix, "shape") else contiguous(matrix).shape
-            check_shape(shape)
-            companions = companions_of(dataset, shape, own_names)
-            given, notes = companions.weights(options.weights), (*notes, *companions.notes)
-        matrix, weights = leave_out(matrix, options.missing, given)
-    return replace(dataset, matrix=matrix, notes=notes), weights
+        source, given, notes = options.weights if comm.is_root or distributed else None, None, []
+        if isinstance(dataset, Share) and comm.any(source is not None):
+            companions = companions_of(dataset, (sum(dataset.heights), dataset.matrix.shape[1]), own_names)
+            given, notes = shared_weights(comm, companions, source, dataset.heights), companions.notes
+        with comm.agreeing():
+            if not dataset:
+                return None, None
+            matrix = dataset.matrix
+            if source is not None and given is None:
+                shape = np.shape(matrix) if hasattr(matrix, "shape") else contiguous(matrix).shape
+                check_shape(shape)
+                companions = companions_of(dataset, shape, own_names)
+                given, notes = companions.weights(source), companions.notes
+            matrix, weights = leave_out(matrix, options.missing, given)
+    return replace(dataset, matrix=matrix, notes=(*dataset.notes, *notes)), weights
 
 
 def _checked_rows(
@@ -242,25 +211,15 @@ def _about(comm: Communicator, dataset: Dataset | None, empty: Array, distribute
     )
 
 
-def _read_together(
-    comm: Communicator, data: Any, found: Dataset, options: Options
-) -> tuple[Dataset, Part | None]:
-    """What the root has `found`, with this rank's rows in place of an unread matrix. Communicates.
-
-    Every rank gets the names of the columns, and the root keeps those of all the rows.
-    """
-    is_unread = isinstance(found.matrix, Unread)
-    shared = comm.broadcast((os.fspath(data), found.matrix, found.column_names) if is_unread else None)
-    if shared is None:
-        return found, None
-    source, unread, column_names = shared
-    if not unread.suits(comm):
-        return comm.on_root(lambda: as_dataset(data, **options.reading)) or found, None
-    with comm.agreeing(), blaming(source), phase("read", whole=True):
-        local = unread.own_rows(comm)
-    heights = comm.allgather(local.shape[0])
-    part = Part(sum(heights[: comm.rank]), sum(heights) - local.shape[0], comm.allgather, comm.agreeing)
-    return replace(found, matrix=local, column_names=column_names), part
+def _spread(
+    comm: Communicator, local: Any, weights: Weights | None, bounds: Array
+) -> tuple[DenseOrSparse, Weights | None, Array]:
+    """The root's rows in even shares, so that all ranks prepare them. Communicates."""
+    with phase("distribute"):
+        sizes = np.diff(local.indptr) + 1 if issparse(local) else np.ones(len(local), int)
+        even = weighted_bounds(comm, sizes, comm.size)
+        weights = weights and Weights(weights.base, shift_rows(comm, weights.offsets, bounds, even))
+        return shift_rows(comm, local, bounds, even), weights, even
 
 
 def _with_steps(
@@ -329,36 +288,6 @@ def _check_blocks(given: list[_Summary]) -> None:
     kinds = {f"{'sparse' if s.is_sparse else 'dense'} {s.dtype} with {s.shape[1]} columns" for s in given}
     if len(kinds) > 1:
         raise InputError(f"the ranks' blocks of rows must be alike, but are: {'; '.join(sorted(kinds))}.")
-
-
-def _check_copies(comm: Communicator, data: Any) -> None:
-    """Other ranks may pass None or the root's matrix. Anything else is rows that would be left out."""
-    if comm.size == 1:
-        return
-    matrix = data.matrix if isinstance(data, Dataset) else data
-    # The sums take a pass over the data, so they are only worked out if there is something to compare.
-    if sum(comm.allgather(matrix is not None)) < 2:
-        return
-    (kind, sums), *others = filter(None, comm.allgather(_mark(matrix)))
-    if any(other[0] != kind or not agree(other[1], sums) for other in others):
-        raise InputError(
-            "the ranks were given different matrices. If each has its own block of rows, pass "
-            "distributed=True; otherwise pass None on every rank but 0."
-        )
-
-
-def _mark(matrix: Any) -> tuple[object, Array] | None:
-    """A path or a shape, and a fingerprint. What is no matrix is refused later, with the reason."""
-    if matrix is None:
-        return None
-    if isinstance(matrix, str | os.PathLike):
-        return (os.fspath(matrix), np.zeros(5))
-    try:
-        matrix = csr_array(matrix) if issparse(matrix) else np.asarray(matrix)
-        with np.errstate(all="ignore"):
-            return matrix.shape, np.nan_to_num(fingerprint(matrix.real))
-    except (TypeError, ValueError, IndexError):
-        return getattr(matrix, "shape", None), np.zeros(5)
 
 
 def unit_for(largest: float, dtype: np.dtype) -> float:

@@ -12,13 +12,14 @@ from mpinmf.data.job import Job
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds, rows_to_ranges
 from mpinmf.result import Result
-from mpinmf.runtime.timing import Ledger, Spread, phase
+from mpinmf.runtime.timing import Figures, Ledger, Spread, phase
 from mpinmf.runtime.versions import loaded_versions
 from mpinmf.solvers.solve import Solution
 
 GATHERS = ("all", "root", "none", "auto")
 # Smaller factors are not worth the messages that writing them in pieces takes.
 _SMALL_BYTES = 8 << 20
+_FIGURES = np.dtype([(name, float) for name in Figures._fields])
 
 
 def assemble(job: Job, solution: Solution, gather: str, **facts: Any) -> Result:
@@ -43,8 +44,7 @@ def assemble(job: Job, solution: Solution, gather: str, **facts: Any) -> Result:
         # Where S lies between the factors, H has components of its own.
         order_h = np.arange(solution.H_t.shape[1]) if "S" in parts else order
         W = _deliver(comm, _arranged(solution.W, order, units[0]), solution.rows, bounds[0])
-        H_t = _deliver(comm, _arranged(solution.H_t, order_h, units[1]), solution.columns, bounds[1])
-        H = transposed(H_t)
+        H = _deliver_transposed(comm, _arranged(solution.H_t, order_h, units[1]), solution.columns, bounds[1])
         rows, columns = (range(side[comm.rank], side[comm.rank + 1]) for side in bounds)
         if gather == "all":
             W, H, rows, columns = comm.broadcast((W, H, rows, columns))
@@ -90,17 +90,17 @@ def _stays_spread(job: Job, solution: Solution) -> bool:
 
 def record_timings(result: Result, comm: Communicator, ledger: Ledger) -> None:
     """Put every rank's ledger, as it stands, into the result. Communicates."""
-    ledger.switch(ledger.phase)
-    seconds, sent = zip(*comm.allgather((dict(ledger.seconds), dict(ledger.bytes_sent))), strict=True)
-    result.timings, result.bytes_sent = _spreads(seconds), _spreads(sent)
+    ledgers = comm.allgather(ledger.figures())
+    names, nothing = dict.fromkeys(name for own in ledgers for name in own), Figures()
+    table = {name: [own.get(name, nothing) for own in ledgers] for name in names}
+    result.by_rank = {name: np.array(rows, _FIGURES) for name, rows in table.items()}
+    result.timings = {name: _spread([row.seconds for row in rows]) for name, rows in table.items()}
+    sent = ((name, [row.bytes_sent for row in rows]) for name, rows in table.items())
+    result.bytes_sent = {name: _spread(values) for name, values in sent if any(values)}
 
 
-def _spreads(by_rank: tuple[dict[str, float], ...]) -> dict[str, Spread]:
-    names = dict.fromkeys(name for figures in by_rank for name in figures)
-    columns = {name: [float(figures.get(name, 0)) for figures in by_rank] for name in names}
-    return {
-        name: Spread(min(values), sum(values) / len(values), max(values)) for name, values in columns.items()
-    }
+def _spread(values: list[float]) -> Spread:
+    return Spread(min(values), sum(values) / len(values), max(values))
 
 
 def _arranged(factor: DenseOrSparse, order: Array, unit: Any) -> DenseOrSparse:
@@ -117,6 +117,17 @@ def _deliver(comm: Communicator, factor: DenseOrSparse, held: Array, bounds: Arr
     if comm.size == 1 and isinstance(factor, np.ndarray):
         return factor
     return rows_to_ranges(comm, factor, held, bounds)
+
+
+def _deliver_transposed(
+    comm: Communicator, factor: DenseOrSparse, held: Array, bounds: Array
+) -> DenseOrSparse:
+    if comm.size == 1 or bounds[1] < bounds[-1] or not isinstance(factor, np.ndarray):
+        return transposed(_deliver(comm, factor, held, bounds))
+    # Transposing is slow, so each rank does a part of it for the root.
+    k, even = factor.shape[1], even_bounds(bounds[-1], comm.size)
+    parts = comm.gatherv(np.ravel(rows_to_ranges(comm, factor, held, even).T))
+    return np.hstack([part.reshape(k, -1) for part in np.split(parts, k * even[1:-1])])
 
 
 def _notes(job: Job, solution: Solution) -> list[str]:

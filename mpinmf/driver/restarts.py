@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mpinmf.arrays import Array, DenseOrSparse, as_dense, column_squares, scale_columns, transposed
-from mpinmf.data.problem import as_dataset
+from mpinmf.data.shared_reading import Share, read_rows
 from mpinmf.driver.fit import Call, fit_once
 from mpinmf.errors import InputError
 from mpinmf.options import READING_OPTIONS, Options
@@ -31,7 +31,7 @@ def _fit_best(comm: Communicator, call: Call, at_once: int) -> Result:
     if call.gather == "none" and comm.size > 1:
         raise InputError('--restarts compares whole factors, so it cannot go with gather="none".')
     recorded = call.options.recorded()
-    call = read_once(comm, call)
+    call = read_once(comm, call, may_stay_spread=True)
     groups, call = side_by_side(comm, call, at_once)
     best: Any = None
     shapes, errors, resumed = {}, {}, 0
@@ -65,18 +65,11 @@ def _fit_best(comm: Communicator, call: Call, at_once: int) -> Result:
     return best or stub
 
 
-def read_once(comm: Communicator, call: Call) -> Call:
-    """The same call, with its files read. Communicates."""
-    data = call.data
-    with comm.agreeing():
-        if (
-            data is not None
-            and (comm.is_root or call.distributed)
-            and getattr(data, "shape", (1,))[:1] != (0,)
-        ):
-            data = as_dataset(data, **call.options.reading, _nan_is_missing=call.options.missing == "nan")
-        elif not call.distributed:
-            data = None
+def read_once(comm: Communicator, call: Call, *, may_stay_spread: bool = False) -> Call:
+    """The call, with its input read: on the root, unless it is large and may stay spread. Communicates."""
+    data = read_rows(comm, call.data, call.options, call.distributed)
+    if isinstance(data, Share) and (not may_stay_spread or _is_small(data.stored)):
+        data = data.on_root(comm)
     defaults = Options(k=1)
     return call._replace(
         data=data,
@@ -84,9 +77,14 @@ def read_once(comm: Communicator, call: Call) -> Call:
     )
 
 
+def _is_small(entries: int) -> bool:
+    return 12 * entries <= SMALL_BYTES
+
+
 def side_by_side(comm: Communicator, call: Call, tasks: int) -> tuple[TaskGroups, Call]:
     """Groups for that many runs, one only for a large matrix, and this rank's group's call. Communicates."""
-    small = comm.is_root and not call.distributed and 12 * np.size(call.data.matrix) <= SMALL_BYTES
+    on_root = not (call.distributed or isinstance(call.data, Share))
+    small = comm.is_root and on_root and _is_small(np.size(call.data.matrix))
     count = min(tasks, comm.size) if comm.broadcast(small and call.options.grid is None) else 1
     groups = TaskGroups(comm, count)
     data, options = groups.to_leaders((call.data, call.options)) or (None, call.options)

@@ -130,11 +130,10 @@ def move_rows(
     local: DenseOrSparse,
     held: Array,
     wanted: Callable[[int], Array],
-    columns: Callable[[int], Array] | None = None,
 ) -> DenseOrSparse:
     """`fetch_rows` for this rank's rows `wanted(rank)`, from rows as `rows_to_ranges` takes them.
 
-    `columns(rank)` picks consecutive ranges of columns too. Communicates.
+    Communicates.
     """
     own = wanted(comm.rank)
     count = 1 + max(comm.allgather(int(max(held.max(initial=-1), own.max(initial=-1)))))
@@ -142,11 +141,7 @@ def move_rows(
     if bounds is None or bounds[-1] < count:
         bounds = even_bounds(count, comm.size)
         local = rows_to_ranges(comm, local, held, bounds)
-    if columns is None:
-        return fetch_rows(comm, local, bounds, own)
-    return _take(
-        columns_to_ranges(comm, local, np.cumsum([0, *comm.allgather(len(columns(comm.rank)))])), own
-    )
+    return fetch_rows(comm, local, bounds, own)
 
 
 def send_columns(comm: Communicator, local: Sparse, owners: Array) -> Sparse:

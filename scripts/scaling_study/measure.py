@@ -17,7 +17,7 @@ from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.join import joined
 from mpinmf.parallel.threads import cores_on
 from mpinmf.runtime.launch import announced_rank, launched_world
-from mpinmf.runtime.timing import keep_ledger
+from mpinmf.runtime.timing import Figures
 from scaling_study.plan import Point, Record, Study, write_whole
 
 
@@ -25,11 +25,11 @@ def _timed_run(study: Study, point: Point, world: Communicator, comm: Any) -> tu
     """The slowest rank's times, and this rank's account of the run. Communicates."""
     world.barrier()
     began, queued = perf_counter(), _seconds_queued()
-    with keep_ledger() as ledger:
-        options = study.options_at(point)
-        result = mpinmf.factorize(study.input_at(point), comm=comm, gather=study.gather, **options)
-        phases = {name: figures._asdict() for name, figures in ledger.figures().items()}
+    result = mpinmf.factorize(
+        study.input_at(point), comm=comm, gather=study.gather, **study.options_at(point)
+    )
     whole = perf_counter() - began
+    phases = {name: Figures(*ranks[world.rank].item())._asdict() for name, ranks in result.by_rank.items()}
     # The history has the end of each iteration. The first is taken to be as long as the others.
     ends = result.history["seconds"]
     iterating = float(np.ptp(ends)) * len(ends) / (len(ends) - 1) if len(ends) > 1 else 0.0
