@@ -53,7 +53,10 @@ def test_the_kernel_finds_each_rows_minimum(k, seed, has_axes, kind):
     axes, multiples, diagonal, least = rng.normal(size=(k, k)), *map(rng.random, [(3, k), (3, k), k])
     spreads, lower, held = np.einsum("ic,ca,cb->iab", multiples, axes, axes), np.tril_indices(k), seed % k
     spread = (multiples, axes) if has_axes else (spreads[:, *lower].copy(), axes[:0])
-    quadratic, linear = Quadratic(np.ones((k, k)), np.eye(k), diagonal, *spread), 9 * rng.normal(size=(3, k))
+    quadratic, linear = (
+        Quadratic(np.ones((k, k)), np.eye(k) / 2, np.full(3, 2.0), diagonal, *spread),
+        9 * rng.normal(size=(3, k)),
+    )
     least, start = least * X.min(axis=0) * (kind == "counts"), X.copy()
     for _ in range(40 if kind == "counts" else 1):
         update_means(
@@ -107,13 +110,15 @@ def variational_bayes(data, weights, W, H, steps):
 
 @pytest.mark.parametrize("weights", [1.0 * (DRAWS < 0.8), 7 * DRAWS.round(1)], ids=["mask", "graded"])
 def test_the_iterates_and_the_objective_are_those_of_variational_bayes(weights):
-    start = factorize(A, 3, max_iter=3)
+    # A matrix that is wider than it is tall has one noise variance.
+    data, weights = A.T, weights.T
+    start = factorize(data, 3, max_iter=3)
     W, H = start.W + 0.01, start.H + 0.01
-    result = factorize(A, 3, weights=weights, init=(W, H), accelerate=False, max_iter=6, tol=0)
-    fits, energies = zip(*variational_bayes(A, weights, W, H, 5), strict=True)
+    result = factorize(data, 3, weights=weights, init=(W, H), accelerate=False, max_iter=6, tol=0)
+    fits, energies = zip(*variational_bayes(data, weights, W, H, 5), strict=True)
     found = np.count_nonzero(weights) / 2 * np.log(result.history["objective"][:5])
     np.testing.assert_allclose(np.diff(found), np.diff(energies), atol=1e-4)
-    errors = [np.sqrt((weights * (A - fit) ** 2).sum() / (weights * A**2).sum()) for fit in fits]
+    errors = [np.sqrt((weights * (data - fit) ** 2).sum() / (weights * data**2).sum()) for fit in fits]
     np.testing.assert_allclose(result.history["relative_error"][:5], errors, rtol=1e-6)
 
 
@@ -152,12 +157,12 @@ TABLES = {
 
 
 @both_losses
-@pytest.mark.parametrize("k", [1, 3, 8])
+@pytest.mark.parametrize("k", [1, 2, 8])
 @pytest.mark.parametrize("name", TABLES)
 def test_tables_are_filled_no_worse_than_by_column_means(loss, k, name):
     holed, gaps = hidden(table := TABLES[name], 0.3)
     result = factorize(holed, k, missing="nan", loss=loss, max_iter=60)
-    most = 0.7 if name == "cancer" else 1.1
+    most = 0.7 if name == "cancer" else 1.05
     assert error_beside_column_means(result.W @ result.H, table, gaps) < most
 
 
@@ -170,6 +175,24 @@ def test_air_pressure_is_imputed_within_its_range(options, covariances):
     result = factorize(hidden(weather(), 0.3)[0], 4, missing="nan", max_iter=60, **options)
     low, high = np.percentile((result.W @ result.H)[:, 0], [1, 99])
     assert 980 < low < high < 1046
+
+
+@both_losses
+@pytest.mark.parametrize("share", [0.3, 0.6])
+def test_the_objective_falls_while_a_tables_columns_get_their_own_noise(loss, share, covariances):
+    holed = hidden(TABLES["wine"], share)[0]
+    result = factorize(holed, 4, missing="nan", loss=loss, accelerate=False, max_iter=30, tol=0)
+    objectives = result.history["objective"]
+    # New axes for compact covariances are not sure to be better than the last.
+    assert (objectives[1:] / objectives[:-1]).max() < (1 + 1e-9 if covariances == "whole" else 1.01)
+    assert result.parts["prior_column_precisions"].min() < 0.5
+
+
+def test_a_table_with_one_gap_keeps_to_its_plain_loss():
+    holed = TABLES["cancer"].copy()
+    holed[0, 0] = np.nan
+    plain = factorize(TABLES["cancer"], 2).relative_error
+    assert factorize(holed, 2, missing="nan").relative_error == pytest.approx(plain, rel=0.02)
 
 
 def test_no_unseen_count_is_called_impossible():

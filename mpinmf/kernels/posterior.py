@@ -44,10 +44,12 @@ _dot = reassociated(unwrap(short_dot))
 
 
 class Quadratic(NamedTuple):
-    """The Q of row i: shared + precision + diag(diagonal[i]) + the matrix that spread[i] holds."""
+    """The Q of row i: shared + scales[i] unlisted + diag(diagonal[i]) + the matrix in spread[i]."""
 
     shared: Array
-    precision: Array
+    unlisted: Array
+    """A Gram matrix of all the other factor, from which negative entries take their part; or zeros."""
+    scales: Array
     diagonal: Array
     """With a row for each row of the factor, or one for all."""
     spread: Array
@@ -114,13 +116,13 @@ def _add_entries(row: Any, x: Any, gram: Any, stride: int, right: Any, floor: fl
 @helper
 def _form(square: Any, i: int, quadratic: Any, row: Any, stride: int) -> None:
     """The lower triangle of row i's Q."""
-    shared, precision, diagonal, spread, axes, has_axes = quadratic
+    shared, unlisted, scale, diagonal, spread, axes, has_axes = quadratic
     k, lines, width = row[5:8]
     for a in range(k):
         target = at(square, a * stride)
         for j in range(0, a + 1, lanes(square)):
             store(at(target, j), load(at(shared, a * k + j), 1, k - j), None)
-        _add_multiple(target, 1.0, at(precision, a * k), a + 1)
+        _add_multiple(target, scale, at(unlisted, a * k), a + 1)
         if not has_axes:
             _add_multiple(target, 1.0, at(spread, a * (a + 1) // 2), a + 1)
         target[a] += diagonal[a]
@@ -142,7 +144,7 @@ def _bilinear(square: Any, stride: int, left: Any, right: Any, k: int) -> float:
 
 @helper
 def _minimise(
-    system: System, square: Any, shared: Any, x: Any, right: Any, spare: Any, held: int, signed: bool
+    system: System, square: Any, unlisted: Any, x: Any, right: Any, spare: Any, held: int, signed: bool
 ) -> None:
     """Solve for x[held:], where `square` is the lower triangle of the whole Gram matrix."""
     free, stride, gram = system.k, system.stride, system.gram
@@ -150,7 +152,7 @@ def _minimise(
         line = at(square, (held + a) * stride + held)
         for b in range(a):
             gram[a * stride + b] = gram[b * stride + a] = line[b]
-        ridge = _RIDGE * max(line[a], shared[(held + a) * (held + free + 1)]) or 1.0
+        ridge = _RIDGE * max(line[a], unlisted[(held + a) * (held + free + 1)]) or 1.0
         gram[a * stride + a] = max(line[a], 0.0) + ridge
         right[held + a] += ridge * x[held + a] - _dot(at(line, -held), x, held)
     system.factored[0] = -1
@@ -197,7 +199,8 @@ def _update_rows(
     factor: Array,
     linear: Array,
     shared: Array,
-    precision: Array,
+    unlisted: Array,
+    scales: Array,
     diagonal: Array,
     spread: Array,
     axes: Array,
@@ -236,7 +239,7 @@ def _update_rows(
         )
         row = (*listed, pointer(other), k, lines, width, fitted)
         own = (at(pointer(diagonal), min(i, len(diagonal) - 1) * k), at(pointer(spread), i * spread.shape[1]))
-        quadratic = (pointer(shared), pointer(precision), *own, pointer(axes), len(axes) > 0)
+        quadratic = (pointer(shared), pointer(unlisted), scales[i], *own, pointer(axes), len(axes) > 0)
         for j in range(k):
             new[j], right[j] = x[j], -cost[j]
         _form(square, i, quadratic, row, stride)
@@ -248,7 +251,7 @@ def _update_rows(
             for a in range(k):
                 right[a] -= _dot(at(square, a * stride), step, a + 1)
                 _add_multiple(right, -step[a], at(square, a * stride), a)
-        _minimise(system, square, pointer(shared), new, right, spare, held, signed)
+        _minimise(system, square, pointer(unlisted), new, right, spare, held, signed)
         length = 1.0
         if floor:
             for j in range(k):

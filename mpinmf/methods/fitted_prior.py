@@ -27,6 +27,8 @@ class FittedPrior(NamedTuple):
     column_axes: Array
     column_levels: Array
     """Empty but under the divergence."""
+    column_precisions: Array = np.empty(0)
+    """Empty but for a table."""
 
     def parts(self) -> dict[str, DenseOrSparse]:
         return {f"prior_{name}": np.atleast_2d(part) for name, part in self._asdict().items() if part.size}
@@ -34,7 +36,7 @@ class FittedPrior(NamedTuple):
     def in_order(self, order: Array) -> "FittedPrior":
         values, axes = Covariances(self.column_covariances, self.column_axes).of(order, np.ones(len(order)))
         own = self.mean[order], self.covariance[np.ix_(order, order)], self.least[order]
-        return FittedPrior(*own, self.noise, values, axes, self.column_levels)
+        return FittedPrior(*own, self.noise, values, axes, self.column_levels, self.column_precisions)
 
 
 def learned_prior(iterate: VariationalIterate) -> FittedPrior:
@@ -45,25 +47,31 @@ def learned_prior(iterate: VariationalIterate) -> FittedPrior:
     columns = h.covariances._replace(values=w.posteriors.loss.gathered(h.variances)).of(
         np.arange(len(on_h)), on_h
     )
-    noise = w.noise / observed.mean_weight / largest**w.loss.power, observed.mean_weight * observed.unit
+    noise = (
+        w.noise.variance / observed.mean_weight / largest**w.loss.power,
+        observed.mean_weight * observed.unit,
+    )
     levels = np.empty(0) if w.loss.is_quadratic or iterate.levels is None else iterate.levels[1] / largest
     own = (
         w.prior.mean * on_w,
         w.prior.covariance * np.outer(on_w, on_w),
-        w.posteriors.least(h.view, w.noise) * on_w,
+        w.posteriors.least(h.view, w.noise.variance) * on_w,
     )
-    return FittedPrior(*own, np.array(noise), columns.values.copy(), columns.axes, levels)
+    precisions = np.empty(0) if w.noise.precisions is None else w.noise.precisions
+    return FittedPrior(*own, np.array(noise), columns.values.copy(), columns.axes, levels, precisions)
 
 
 def prior_of(fitted: Result) -> FittedPrior | None:
     """The result's prior. A fit that had none implies one, unless it is empty."""
     k, parts = fitted.k, fitted.parts
     if "prior_mean" in parts:
-        mean, covariance, least, noise, values, axes, levels = (
+        mean, covariance, least, noise, values, axes, levels, precisions = (
             as_dense(parts.get(f"prior_{name}", np.empty((0, k)))).astype(float)
             for name in FittedPrior._fields
         )
-        return FittedPrior(mean[0], covariance, least[0], noise[0], values, axes, levels.ravel())
+        return FittedPrior(
+            mean[0], covariance, least[0], noise[0], values, axes, levels.ravel(), precisions.ravel()
+        )
     if not (fitted.weights.any() and fitted.relative_error < 1):
         return None
     (m, n), weights = fitted.shape, fitted.weights / fitted.weights.max()

@@ -51,12 +51,9 @@ def solve_with_prior(job: Job, model: Model, plain: Iterate, stage: str) -> Solu
         iterate = VariationalIterate(plain, job.options.seed if is_drawn else None)
     run = converge(iterate, job.settings._replace(tol=_LOOSENING * job.settings.tol), job.monitor, stage)
     with phase("finish", whole=True):
-        # W becomes what `transform` would give, under the noise of the best factors and not of the last.
-        iterate.evaluate()
+        # W becomes what `transform` would give.
         iterate.w.minimise(iterate.h.view)
-        prior = learned_prior(iterate)
-        iterate.w.learn(iterate.h.view)
-        run = amended(iterate, run)
+        run, prior = amended(iterate, run), learned_prior(iterate)
     solution = model.finish(job, iterate, run)
     return replace(solution, parts=solution.parts | prior.in_order(job.order_of(solution.weights)).parts())
 
@@ -107,6 +104,8 @@ def _in_solver_units(
     # An empty component stays at its mean of zero under any variance.
     gaussian = Gaussian(prior.mean * on_w, covariance + np.diag(prior.mean == 0)).widened()
     rows = RowPosteriors(loss, (row_levels(loss, levels, weight), levels) if len(levels) else None)
+    if len(prior.column_precisions):
+        rows.precisions[1] = prior.column_precisions
     columns = Covariances(prior.column_covariances, prior.column_axes).of(np.arange(len(on_h)), on_h)
     return rows, Belief(gaussian, noise, rows.spread(columns), prior.least * on_w)
 

@@ -41,12 +41,12 @@ class Covariances(NamedTuple):
         sums = weights @ self.values
         return sums[_places(self.k)] if self.is_whole else (self.axes.T * sums) @ self.axes
 
-    def quadratic_total(self, X: Array) -> float:
-        """The sum over the rows x of X, each with its own matrix S, of x S x."""
+    def quadratic_forms(self, X: Array) -> Array:
+        """x S x, for each row x of X and its own matrix S."""
         if self.is_whole:
-            return trace_total(self.values, outer_squares(X), self.k)
+            return traces(self.values, outer_squares(X), self.k)
         along = X @ self.axes.T
-        return float(np.einsum("ij,ij,ij->", along, along, self.values))
+        return np.einsum("ij,ij,ij->i", along, along, self.values)
 
     def of(self, order: Array, scales: Array) -> "Covariances":
         """For the components in that `order`, once each has been multiplied by its scale."""
@@ -63,9 +63,9 @@ def outer_squares(X: Array) -> Array:
     return X.take(a, axis=1) * X.take(b, axis=1)
 
 
-def trace_total(left: Array, right: Array, k: int) -> float:
-    """The sum of tr(L R) over the rows' pairs of triangles."""
-    return float(np.einsum("ij,ij->j", left, right)[_places(k)].sum())
+def traces(left: Array, right: Array, k: int) -> Array:
+    """tr(L R), for each row's pair of triangles."""
+    return np.einsum("ij,ij,j->i", left, right, np.bincount(_places(k).ravel()).astype(float))
 
 
 def _places(k: int) -> Array:

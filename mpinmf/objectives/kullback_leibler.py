@@ -83,7 +83,7 @@ class KullbackLeibler(RowWiseLoss):
 
     def figures(self, values: Array, partner: Partner, may_vanish: bool) -> dict[str, float]:
         whole = self.whole(partner)
-        divergence = self._misfits(values, whole).losses.sum()
+        divergence = self.misfits(values, whole).losses.sum()
         if may_vanish:
             # The kernel's floor is only for a column that no component has, which W could do nothing about.
             fitted = sampled_product(self._counts, values, whole.values)

@@ -8,6 +8,7 @@ Under the divergence the noise is the dispersion of a quasi-Poisson likelihood. 
 adds is taken to second order, with the curvature of a fixed rank-one fit, so that sparse data stays sparse.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,10 @@ from scipy.linalg import eigh
 
 from mpinmf.arrays import Array, over
 from mpinmf.kernels.posterior import Quadratic, invert_triangles, update_means
-from mpinmf.objectives.covariances import Covariances, outer_squares, trace_total
+from mpinmf.objectives.covariances import Covariances, outer_squares, traces
 from mpinmf.objectives.loss import Partner
-from mpinmf.objectives.penalties import Shift
-from mpinmf.objectives.row_wise import RowWiseLoss
+from mpinmf.objectives.penalties import Moments, Shift
+from mpinmf.objectives.row_wise import RowWiseLoss, Whole
 
 # A covariance gets this share of each component's mean square, so that its inverse has some good digits.
 _JITTER = 1e-10
@@ -54,23 +55,26 @@ class Belief(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """This rank's rows' covariances, with two sums over those rows."""
+    """This rank's rows' covariances, and what the free energy needs of them."""
 
     covariances: Covariances
-    loss: float
-    """What both factors' covariances add to the loss."""
+    losses: Array
+    """What both factors' covariances add to each row's loss, times its precision."""
     log_determinants: float
+    """Their sum."""
 
 
 class RowPosteriors:
     """The updates of this rank's rows under a `loss`. Only those that take a `Partner` communicate.
 
     An entry's loss has the curvature of its weight over the product of its row's and its column's `levels`.
+    It also counts with any `precisions` that the caller sets: of this rank's rows, and of all columns.
     """
 
     def __init__(self, loss: RowWiseLoss, levels: tuple[Array, Array] | None, held: int = 0) -> None:
         self.loss, self.held = loss, held
-        self._inverse_levels = levels and (1 / levels[0][:, None], 1 / levels[1][:, None])
+        self._inverse_levels = [1 / each for each in levels] if levels else [None, None]
+        self.precisions: list[Array | None] = [None, None]
         self.is_seen = loss.observed.counts > 0
         self.curvatures = self.summed(np.ones((loss.matrix.shape[1], 1)))[:, 0] * self.is_seen
         indptr, indices, entries = loss.entries
@@ -78,12 +82,9 @@ class RowPosteriors:
 
     def summed(self, values: Array) -> Array:
         """For each row, the sum over its entries of their curvature times their column's row of `values`."""
-        if self._inverse_levels is None:
-            return self.loss.weighted_sums(values)
-        own, other = self._inverse_levels
-        sums = self.loss.weighted_sums(values * other)
-        sums *= own
-        return sums
+        (own, other), (own_level, other_level) = self.precisions, self._inverse_levels
+        sums = self.loss.weighted_sums(_scaled(_scaled(values, other), other_level))
+        return _scaled(_scaled(sums, own), own_level)
 
     def spread(self, other: Covariances) -> Covariances:
         """`Belief.spread`, from the covariances of all the other factor's rows."""
@@ -94,11 +95,9 @@ class RowPosteriors:
 
         A posterior on the half-line has no mean of zero, which would call an unseen count impossible.
         """
-        k, share = (
-            len(partner.moments.sums),
-            self.loss.observed.total_weight / np.prod(self.loss.matrix.shape),
-        )
-        return np.zeros(k) if self.loss.is_quadratic else over(noise / k / share, partner.moments.sums)
+        sums, observed = partner.moments.sums, self.loss.observed
+        k, share = len(sums), observed.total_weight / math.prod(observed.matrix.shape)
+        return np.zeros(k) if self.loss.is_quadratic else over(noise / k / share, sums)
 
     def update_means(
         self, X: Array, partner: Partner, belief: Belief, shift: Shift | None, signed: bool
@@ -106,32 +105,58 @@ class RowPosteriors:
         """In place: to each row's minimiser, or under the divergence by one Newton step."""
         loss, whole, (m, k) = self.loss, self.loss.whole(partner), X.shape
         other, means = (array.astype(np.float64, copy=False) for array in (whole.values, X))
-        whitening = belief.prior.whitening(self.held)
-        precision = belief.noise * whitening.T @ whitening
-        shift = shift or Shift(*np.zeros((3, k)))
-        shared = shift._replace(diagonal=np.zeros(k)).added_to(np.zeros((k, k)))
+        (of_rows, of_columns), (indptr, indices, entries) = self.precisions, self._entries
+        if of_columns is not None:
+            weighted, entries = _scaled(other, of_columns), entries * of_columns[indices]
+            moments = Moments(other.T @ weighted, weighted.sum(axis=0))
+            whole = Whole(weighted.astype(X.dtype, copy=False), moments, whole.signed)
+        if of_rows is not None:
+            entries = entries * np.repeat(of_rows, np.diff(indptr))
+        unlisted = np.zeros((k, k))
         if loss.is_quadratic and loss.observed.base:
-            shared += other.T @ other
-        linear = np.add(
-            loss.linear_terms(whole), shift.linear - precision @ belief.prior.mean, out=np.empty((m, k))
+            unlisted = other.T @ _scaled(other, of_columns)
+
+        whitening, shift = belief.prior.whitening(self.held), shift or Shift(*np.zeros((3, k)))
+        precision = belief.noise * whitening.T @ whitening
+        linear = np.empty((m, k))
+        np.add(
+            _scaled(loss.linear_terms(whole), of_rows),
+            shift.linear - precision @ belief.prior.mean,
+            out=linear,
         )
-        quadratic = Quadratic(shared, precision, np.atleast_2d(shift.diagonal).astype(float), *belief.spread)
+        shared, scales = (
+            shift._replace(diagonal=np.zeros(k)).added_to(precision),
+            np.ones(m) if of_rows is None else of_rows,
+        )
+        quadratic = Quadratic(
+            shared, unlisted, scales, np.atleast_2d(shift.diagonal).astype(float), *belief.spread
+        )
         floor = 0.0 if loss.is_quadratic else loss.floor
-        update_means(self._entries, other, means, linear, quadratic, belief.least, floor, self.held, signed)
+        update_means(
+            (indptr, indices, entries),
+            other,
+            means,
+            linear,
+            quadratic,
+            belief.least,
+            floor,
+            self.held,
+            signed,
+        )
         if means is not X:
             X[:] = means
 
     def covariances(self, X: Array, partner: Partner, belief: Belief, typical: Array) -> Learned:
         """The best for the means X. Compact ones lie along the axes that suit the `typical` Gram matrix."""
         other, spread = self.loss.whole(partner).values.astype(np.float64, copy=False), belief.spread
-        whitening, k, loss = belief.prior.whitening(self.held), X.shape[1], spread.quadratic_total(X)
+        whitening, k, loss = belief.prior.whitening(self.held), X.shape[1], spread.quadratic_forms(X)
         if spread.is_whole:
             curvatures, lower = self.summed(outer_squares(other)) + spread.values, np.tril_indices(k)
             free = np.flatnonzero(lower[1] >= self.held)
             triangles = curvatures.take(free, axis=1) / belief.noise + (whitening.T @ whitening)[lower][free]
             logarithms, values = -invert_triangles(triangles, k - self.held), np.zeros_like(curvatures)
             values[:, free] = triangles
-            loss += trace_total(values, curvatures, k)
+            loss += traces(values, curvatures, k)
             return Learned(Covariances(values, spread.axes), loss / 2, float(logarithms @ self.is_seen))
         # Both the prior and the typical row's curvature are diagonal along these.
         root = np.linalg.inv(whitening[:, self.held :])
@@ -143,8 +168,12 @@ class RowPosteriors:
         values += belief.noise
         np.divide(belief.noise, values, out=values)
         volume = 2 * np.log(root.diagonal()).sum() * self.is_seen.sum()
-        loss += np.einsum("ij,ij->", values, curvatures)
+        loss += np.einsum("ij,ij->i", values, curvatures)
         return Learned(Covariances(values, axes), loss / 2, volume + (self.is_seen @ np.log(values)).sum())
+
+
+def _scaled(X: Array, scales: Array | None) -> Array:
+    return X if scales is None else X * scales[:, None]
 
 
 def row_levels(loss: RowWiseLoss, of_columns: Array, weight: float) -> Array:

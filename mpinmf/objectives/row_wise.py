@@ -135,12 +135,12 @@ class RowWiseLoss(Loss):
         moments, rows, self._measured = self._moments(values, True, None)[0], self._measured, None
         if partner is None:
             return moments, None
-        rows = rows or self._misfits(values, self.whole(partner))
+        rows = rows or self.misfits(values, self.whole(partner))
         totals = self.matrix.allreduce(np.array([rows.losses.sum(), rows.squared_error]), "allreduce")
         return moments, Misfit(*totals.tolist())
 
     def row_losses(self, values: Array, partner: Partner) -> Array:
-        losses = self._misfits(values, self.whole(partner)).losses
+        losses = self.misfits(values, self.whole(partner)).losses
         return np.where(losses > 10 * self.noise * self.trivial, losses, 0)
 
     def squared_error(self, values: Array, other: Array, expanded: float) -> float:
@@ -164,7 +164,7 @@ class RowWiseLoss(Loss):
     def _total(self, own: Array) -> float:
         return float(self.matrix.allreduce(np.array([own.sum(dtype=float)]))[0])
 
-    def _misfits(self, values: Array, whole: Whole) -> RowMisfits:
+    def misfits(self, values: Array, whole: Whole) -> RowMisfits:
         misfits = self.update_rows(values, values, whole, _terms(None, values), Steps(), True)
         assert misfits is not None
         return misfits
@@ -204,7 +204,7 @@ class RowWiseLoss(Loss):
 
         def objectives(values: Array) -> Array:
             penalties = (values * (linear + diagonal * values / 2)).sum(axis=1) + (values @ coupling) ** 2 / 2
-            return self._misfits(values, whole).losses + penalties
+            return self.misfits(values, whole).losses + penalties
 
         slopes, before = np.einsum("ij,ij->i", gradient, direction), objectives(X)
         slack = self.noise * self.trivial / self.matrix.shape[0]

@@ -13,6 +13,7 @@ from mpinmf.objectives.constraints import NonNegative, Signed
 from mpinmf.objectives.covariances import Covariances, are_cheap
 from mpinmf.objectives.kullback_leibler import KullbackLeibler
 from mpinmf.objectives.loss import Misfit, Partner
+from mpinmf.objectives.noise import Noise, is_table
 from mpinmf.objectives.penalties import Shift
 from mpinmf.objectives.prior import Belief, Gaussian, RowPosteriors, fit_levels
 from mpinmf.objectives.weighted import WeightedSquares
@@ -50,35 +51,32 @@ def descend(
 
 def takes_prior(side: Side) -> bool:
     """Whether the rows may be any that a Gaussian could draw, and the loss is one that has a kernel."""
-    return type(side.constraint) in (NonNegative, Signed) and type(side.loss) in (
-        WeightedSquares,
-        KullbackLeibler,
-    )
+    is_free = type(side.constraint) in (NonNegative, Signed)
+    return is_free and type(side.loss) in (WeightedSquares, KullbackLeibler)
 
 
 class VariationalSide(Side):
     """A side whose rows are posterior means. Their covariances and their prior follow each update."""
 
     other: "VariationalSide"
-    noise: float
 
-    def __init__(self, side: Side, levels: tuple[Array, Array] | None, whole: bool) -> None:
+    def __init__(
+        self, side: Side, levels: tuple[Array, Array] | None, whole: bool, noise: Noise, is_h: bool
+    ) -> None:
         vars(self).update(vars(side))
         loss: Any = side.loss
-        self.posteriors = RowPosteriors(loss, levels, side.held)
+        self.posteriors, self.noise, self._is_h = RowPosteriors(loss, levels, side.held), noise, is_h
+        self.variances, self.axes = Covariances.zeros(len(self.rows), len(self.squares), whole)
+        self.added_losses, self.divergence = np.zeros(len(self.rows)), 0.0
+        self.count = float(self._total(np.array([self.posteriors.is_seen.sum(dtype=float)]))[0])
+        self.begin()
+
+    def begin(self) -> None:
+        """The first prior is as wide as the factor is large, so that the data has the first word."""
         X, seen = self.factor.values.astype(np.float64, copy=False), self.posteriors.is_seen
-        (self.variances, self.axes), self.added_loss, self.divergence = (
-            Covariances.zeros(len(X), X.shape[1], whole),
-            0.0,
-            0.0,
-        )
-        self.count = float(self._total(np.array([seen.sum(dtype=float)]))[0])
         self.mean, squares = self._total(np.array([seen @ X, seen @ X**2])) / self.count
-        # The first prior is as wide as the start is large, so that the data has the first word.
-        self.covariance = np.diag(
-            np.where(squares > vanishing(self.factor.values.dtype), squares, squares.max() or 1)
-        )
-        self.typical = self._total((X.T * self.posteriors.curvatures) @ X)
+        squares[squares <= vanishing(self.factor.values.dtype)] = squares.max() or 1
+        self.covariance, self.typical = np.diag(squares), self._total((X.T * self.posteriors.curvatures) @ X)
 
     @property
     def prior(self) -> Gaussian:
@@ -89,7 +87,7 @@ class VariationalSide(Side):
         return Covariances(self.variances, self.axes)
 
     def state(self) -> State:
-        shared = ("mean", "covariance", "typical", "axes", "noise", "added_loss", "divergence")
+        shared = ("mean", "covariance", "typical", "axes")
         # The result has the last covariances, so they are kept as long as the best factors are.
         tall = slots(self, self.rows, variances_for_best="variances")
         return super().state() | tall | slots(self, **{f"prior_{name}": name for name in shared})
@@ -101,17 +99,12 @@ class VariationalSide(Side):
         with phase("update"):
             descend(self.posteriors, self, partner, belief, self._shift(partner))
             self._carry_on(momentum, belief.least)
-        self.learn(partner, belief)
+            X = self.factor.values.astype(np.float64, copy=False)
+            learned = self.posteriors.covariances(X, partner, belief, self.other.typical)
+            (self.variances, self.axes), self.added_losses = learned[:2]
+            self._learn_prior(X, learned.log_determinants)
         self.factor.values[~self.posteriors.is_seen, self.held :] = self.mean[self.held :]
         return self.measure(partner if measure else None)
-
-    def learn(self, partner: Partner, belief: Belief | None = None) -> None:
-        """The covariances that suit the means as they are, and then the prior."""
-        X, belief = self.factor.values.astype(np.float64, copy=False), belief or self._belief(partner)
-        with phase("update"):
-            learned = self.posteriors.covariances(X, partner, belief, self.other.typical)
-            self.variances, self.axes = learned.covariances
-            self._learn_prior(X, learned.loss, learned.log_determinants)
 
     def minimise(self, partner: Partner, shift: Shift | None = None) -> bool:
         settled = descend(
@@ -121,9 +114,13 @@ class VariationalSide(Side):
         return not self._total(np.array([float(not settled)]))[0]
 
     def _belief(self, partner: Partner) -> Belief:
-        other = self.other.covariances
+        other, precisions = self.other.covariances, self.noise.precisions
+        if precisions is not None:
+            self.posteriors.precisions = [precisions[self.rows], None] if self._is_h else [None, precisions]
         spread = self.posteriors.spread(other._replace(values=self.posteriors.loss.gathered(other.values)))
-        return Belief(self.prior, self.noise, spread, self.posteriors.least(partner, self.noise))
+        return Belief(
+            self.prior, self.noise.variance, spread, self.posteriors.least(partner, self.noise.variance)
+        )
 
     def _carry_on(self, momentum: float, least: Array) -> None:
         factor: Any = self.factor
@@ -131,13 +128,12 @@ class VariationalSide(Side):
         if factor.unextrapolated is not None and least.any():
             np.maximum(factor.values, np.minimum(factor.unextrapolated, least), out=factor.values)
 
-    def _learn_prior(self, X: Array, added_loss: float, log_determinants: float) -> None:
+    def _learn_prior(self, X: Array, log_determinants: float) -> None:
         """The likeliest prior, and the posteriors' divergence from it. Unobserved rows take no part."""
         seen, curvatures, held, k = self.posteriors.is_seen, self.posteriors.curvatures, self.held, X.shape[1]
         covariances = self.covariances
-        sums = self._total(np.append(seen @ X, [added_loss, log_determinants]))
+        sums = self._total(np.append(seen @ X, log_determinants))
         self.mean = sums[:k] / self.count
-        self.added_loss = self.other.added_loss = float(sums[k])
         deviations = X - self.mean
         deviations[~seen] = 0
         own = [deviations.T @ deviations + covariances.total(seen), np.zeros((k, k))]
@@ -148,7 +144,7 @@ class VariationalSide(Side):
         whitening = self.prior.whitening(held)
         volume = -2 * np.log(whitening[:, held:].diagonal()).sum()
         trace = np.vdot(whitening @ scatter, whitening)
-        self.divergence = float(trace + self.count * (volume - (k - held)) - sums[k + 1]) / 2
+        self.divergence = float(trace + self.count * (volume - (k - held)) - sums[k]) / 2
 
     def _total(self, own: Array) -> Array:
         return self.loss.matrix.allreduce(own, "allreduce")
@@ -157,8 +153,7 @@ class VariationalSide(Side):
 class VariationalIterate(Iterate):
     """It takes over an iterate whose losses are row-wise. If `seed` is given, the start is first evened out.
 
-    With the noise at its likeliest, the free energy is a multiple of the logarithm of the objective:
-    the loss to expect, with any penalties, times exp(2 * the posteriors' divergence / the observed entries).
+    The objective is what `Noise.settle` makes of the free energy.
     """
 
     w: VariationalSide
@@ -173,29 +168,35 @@ class VariationalIterate(Iterate):
             _even_out(plain, self.levels, seed)
         elif misfit := plain.w.measure(plain.h.view):
             loss = min(loss, misfit.loss)
-        size = math.prod(observed.matrix.shape)
-        whole = are_cheap(sum(observed.matrix.shape), min(observed.entries, size - observed.entries), k)
-        both: Any = (None, None)
+        shape, entries = observed.matrix.shape, observed.entries
+        whole = are_cheap(sum(shape), min(entries, math.prod(shape) - entries), k)
+        counts = observed.matrix.concatenate(losses[1].observed.counts) if is_table(shape) else None
+        self._rounding = _LEAST_ROUNDINGS * plain.loss.noise * plain.loss.trivial
+        self.data_noise = noise = Noise(max(loss, 0) + self._rounding, entries, shape[0], counts)
+        on_w = on_h = None
         if self.levels is not None and not plain.loss.is_quadratic:
-            both = (
-                (self.levels[0][plain.w.rows], self.levels[1]),
-                (self.levels[1][plain.h.rows], self.levels[0]),
-            )
-        w, h = (VariationalSide(*pair, whole) for pair in zip(plain.sides, both, strict=True))
+            of_rows, of_columns = self.levels
+            on_w, on_h = (of_rows[plain.w.rows], of_columns), (of_columns[plain.h.rows], of_rows)
+        w, h = (
+            VariationalSide(plain.w, on_w, whole, noise, False),
+            VariationalSide(plain.h, on_h, whole, noise, True),
+        )
         w.other, h.other = h, w
-        super().__init__(w, h, first=h if plain._first is plain.h else w)
-        self._may_rescale, self._has_learned, self._entries = False, False, observed.entries
-        self._settle_noise(loss)
+        super().__init__(w, h)
+        self._may_rescale, self._objective = False, math.inf
 
     def state(self) -> State:
-        return super().state() | slots(self, prior_has_learned="_has_learned")
+        return super().state() | self.data_noise.state() | slots(self, free_energy="_objective")
 
     def evaluate(self) -> Fit:
-        if not self._has_learned:
-            # The factors are those of a checkpoint that has no covariances.
-            self.w.learn(self.h.view)
-            self.h.learn(self.w.view)
-        return super().evaluate()
+        """The objective is the last step's, since the covariances are."""
+        misfit = self.w.measure(self.h.view)
+        assert misfit is not None
+        if math.isinf(self._objective):
+            # The factors are those of a checkpoint that has no prior.
+            self.w.begin()
+            self.h.begin()
+        return Fit(min(1.0, self._objective / self.scale), misfit.squared_error / self.loss.squared_norm)
 
     def sharpen(self) -> bool:
         return False
@@ -205,20 +206,22 @@ class VariationalIterate(Iterate):
         return 0
 
     def _fit(self, misfit: Misfit) -> Fit:
-        w, h = self.w, self.h
-        fit = super()._fit(misfit._replace(loss=misfit.loss + w.added_loss))
-        loss = self._settle_noise(fit.objective * self.scale)
-        objective = loss * math.exp(min(2 * (w.divergence + h.divergence) / self._entries, 100))
-        if not self._has_learned and objective > self.scale / 2:
+        w, h, loss, precisions = self.w, self.h, self.h.posteriors.loss, self.data_noise.precisions
+        fit = super()._fit(misfit._replace(loss=0.0))
+        if precisions is None:
+            losses = misfit.loss + loss.matrix.allreduce(h.added_losses.sum(keepdims=True), "allreduce")
+        else:
+            own = (
+                loss.misfits(h.factor.values, loss.whole(w.view)).losses + h.added_losses / precisions[h.rows]
+            )
+            losses = loss.matrix.concatenate(own)
+        rest = max(0.0, fit.objective * self.scale) + self._rounding
+        objective = self.data_noise.settle(losses.clip(0), rest, w.divergence + h.divergence)
+        if math.isinf(self._objective):
             # It has no upper bound, but the stopping rule needs an objective below 1.
-            self.scale = 2 * objective
-        self._has_learned = True
+            self.scale = max(self.scale, 2 * objective)
+        self._objective = objective
         return fit._replace(objective=objective / self.scale)
-
-    def _settle_noise(self, loss: float) -> float:
-        loss = max(loss, 0) + _LEAST_ROUNDINGS * self.loss.noise * self.loss.trivial
-        self.w.noise = self.h.noise = 2 * loss / self._entries
-        return loss
 
     def _baseline_loss(self, plain: Iterate) -> float:
         """Of the rank-one fit, or for signed data of none."""
