@@ -15,6 +15,8 @@ from mpinmf.arrays import Array, over
 from mpinmf.runtime.slots import State, slots
 
 _MOST_COLUMNS_OF_A_TABLE = 100
+# The upper bound widens slowly, or a column would pass for noise before a component had taken it up.
+_STEPS_TO_DOUBLE = 10
 
 
 def is_table(shape: tuple[int, int]) -> bool:
@@ -30,10 +32,10 @@ class Noise:
     def __init__(self, loss: float, entries: float, rows: int, counts: Array | None) -> None:
         self.variance, self._entries, self._counts = 2 * loss / entries, entries, counts
         self.precisions = None if counts is None else np.ones(len(counts))
-        self._least = 1.0 if counts is None else 1 / (1 + len(counts) - entries / rows)
+        self._most, self._bound = 1.0 if counts is None else 1 + len(counts) - entries / rows, 1.0
 
     def state(self) -> State:
-        return slots(self, noise_variance="variance", noise_precisions="precisions")
+        return slots(self, noise_variance="variance", noise_precisions="precisions", noise_bound="_bound")
 
     def settle(self, of_columns: Array, rest: float, divergence: float) -> float:
         """Lower the free energy, given the losses to expect, and the posteriors' `divergence`.
@@ -41,15 +43,14 @@ class Noise:
         The free energy is half the entries times the logarithm of what is returned, which without
         a divergence and with one variance is the loss.
         """
-        entries, precisions = self._entries, 1.0 if self.precisions is None else self.precisions
+        entries, precisions = self._entries, np.ones(1) if self.precisions is None else self.precisions
         # The likeliest variance is the first, but only the second keeps the columns on equal terms.
         likeliest, pooled = (2 * ((of_columns * each).sum() + rest) / entries for each in (precisions, 1))
         self.variance = float(min(max(self.variance, likeliest), pooled))
         if self._counts is not None:
-            own = over(2 * of_columns, self._counts)
-            self.precisions = precisions = np.maximum(
-                self.variance / np.maximum(own, self.variance), self._least
-            )
+            self._bound = min(self._most, self._bound * 2 ** (1 / _STEPS_TO_DOUBLE))
+            own = over(2 * of_columns / self.variance, self._counts)
+            self.precisions = precisions = 1 / own.clip(1, self._bound)
             divergence -= self._counts @ np.log(precisions) / 2
         energy = ((of_columns * precisions).sum() + rest) / self.variance + divergence
         return entries * self.variance / 2 * math.exp(min(2 * energy / entries - 1, 100))
