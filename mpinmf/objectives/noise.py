@@ -51,6 +51,6 @@ class Noise:
             self._bound = min(self._most, self._bound * 2 ** (1 / _STEPS_TO_DOUBLE))
             own = over(2 * of_columns / self.variance, self._counts)
             self.precisions = precisions = 1 / own.clip(1, self._bound)
-            divergence -= self._counts @ np.log(precisions) / 2
+            divergence -= float(self._counts @ np.log(precisions)) / 2
         energy = ((of_columns * precisions).sum() + rest) / self.variance + divergence
         return entries * self.variance / 2 * math.exp(min(2 * energy / entries - 1, 100))
