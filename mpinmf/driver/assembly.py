@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, scale_columns, transposed
 from mpinmf.data.job import Job
+from mpinmf.io.dataset import Dataset
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds, rows_to_ranges
 from mpinmf.result import Result
@@ -48,8 +50,14 @@ def assemble(job: Job, solution: Solution, gather: str, **facts: Any) -> Result:
         rows, columns = (range(side[comm.rank], side[comm.rank + 1]) for side in bounds)
         if gather == "all":
             W, H, rows, columns = comm.broadcast((W, H, rows, columns))
+        if spread:
+            about = comm.scatter(
+                lambda rank: _with_names(problem.about, *(side[rank : rank + 2] for side in bounds))
+            )
+        elif gather == "all":
+            about = comm.broadcast(about)
         if spread or gather == "all":
-            about, shared = comm.broadcast((about, {} if gather == "auto" else parts))
+            shared = comm.broadcast({} if gather == "auto" else parts)
             parts = shared or parts
 
     squared_error = solution.squared_error / solution.squared_norm if solution.squared_norm else 0.0
@@ -68,8 +76,8 @@ def assemble(job: Job, solution: Solution, gather: str, **facts: Any) -> Result:
         options=job.options.recorded() | {"dtype": problem.dtype.name, "fixed_components": fixed},
         ranks=comm.size,
         notes=problem.notes + (_notes(job, solution) if facts["method"] != "transform" else []),
-        row_names=about.row_names and about.row_names[rows.start : rows.stop],
-        column_names=about.column_names and about.column_names[columns.start : columns.stop],
+        row_names=about.row_names,
+        column_names=about.column_names,
         feature_names=problem.feature_names if gather == "root" else comm.broadcast(problem.feature_names),
         fixed_names=comm.broadcast(job.givens.fixed_names) if fixed else None,
         image_shape=about.image_shape,
@@ -78,6 +86,14 @@ def assemble(job: Job, solution: Solution, gather: str, **facts: Any) -> Result:
         nnz=problem.stored if problem.is_sparse else None,
         run_id=comm.broadcast(uuid.uuid4().hex),
         **facts,
+    )
+
+
+def _with_names(about: Dataset, rows: Array, columns: Array) -> Dataset:
+    """With the names of only those ranges."""
+    row_names = about.row_names and about.row_names[slice(*rows)]
+    return replace(
+        about, row_names=row_names, column_names=about.column_names and about.column_names[slice(*columns)]
     )
 
 

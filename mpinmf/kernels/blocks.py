@@ -1,7 +1,6 @@
 """Cutting a CSR matrix into the blocks of a process grid, and moving a factor's rows into and out of one."""
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.csr import Csr
@@ -86,18 +85,13 @@ def put_rows(source: Array, places: Array, target: Array, adds: bool) -> None:
 
 
 @kernel
-def _sum_terms(terms: Array, first: int, stride: int, count: int, out: Array) -> None:
-    for left in range(0, len(out), _STRETCH):
-        total = out[left : left + _STRETCH]
+def sum_rows(terms: Array, first: int, out: Array) -> None:
+    """Put in `out` the rows from `first` on of a sum of factors, each of which is one row of `terms`."""
+    start, flat = first * out.shape[1], out.reshape(out.size)
+    for left in range(0, len(flat), _STRETCH):
+        total = flat[left : left + _STRETCH]
         total[:] = 0
-        for term in range(count):
-            added = terms[first + term * stride + left :]
+        for term in range(len(terms)):
+            added = terms[term, start + left :]
             for index in range(len(total)):
                 total[index] += added[index]
-
-
-def sum_rows(terms: Array, first: int, out: Array) -> None:
-    """out = terms[:, first : first + len(out)].sum(axis=0), for C-contiguous terms and out."""
-    stride = terms.strides[0] // terms.itemsize
-    flat = as_strided(terms, ((len(terms) - 1) * stride + terms[0].size,), (terms.itemsize,))
-    _sum_terms(flat, first * out.shape[1], stride, len(terms), out.reshape(-1))

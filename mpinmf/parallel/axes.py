@@ -1,18 +1,21 @@
 """How a factor's rows get from their owners to the blocks of A that meet them, and sums get back."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.blocks import put_rows, sum_rows
-from mpinmf.kernels.buffers import CACHE_LINE, aligned_empty
+from mpinmf.kernels.buffers import aligned_empty
 from mpinmf.kernels.moments import gram
-from mpinmf.parallel import shared
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
+from mpinmf.parallel.shared import SharedBlocks
 from mpinmf.runtime.timing import phase
 
 # Rows that are sent singly are also copied on both sides, which must be repaid.
 HALO_COST = 1.5
+_FORMS_KEPT = 3
 
 
 class AxisCommunicator:
@@ -58,53 +61,40 @@ class NodeAxis(AxisCommunicator):
 
     def __init__(self, comm: Communicator, numbers: Array, offsets: Array) -> None:
         super().__init__(comm, numbers, offsets)
-        self._memory: dict[int, Array] = {}
-        self._can_share = comm.size > 1
+        self._first, self._last = offsets[comm.rank : comm.rank + 2].tolist()
+        self._terms = SharedBlocks(comm, comm.size, self.height)
+        # As with messages, gathering a factor of another width must not spoil the last one.
+        self._wholes = lru_cache(_FORMS_KEPT)(lambda *_: SharedBlocks(comm, 1, len(numbers)))
 
     def block_like(self, share: Array) -> Array:
-        terms = self._shared(self._comm.size, share)
-        return super().block_like(share) if terms is None else terms[self._comm.rank]
+        blocks = self._terms.like(share)
+        return self._private(share) if blocks is None else blocks[self._comm.rank]
 
     def gather(self, share: Array) -> Array:
-        if (blocks := self._shared(1, share)) is None:
+        if (blocks := self._wholes(share.shape[1], share.dtype).like(share)) is None:
             return self._by_messages(share)
-        comm = self._comm
         with phase("allgather"):
-            comm.synchronize()
+            # The others may still be reading the last one.
+            self._comm.synchronize()
             self._place(share, blocks[0])
-            comm.synchronize(share.nbytes, 1)
+            self._comm.synchronize(share.nbytes, 1)
         return blocks[0]
 
     def reduce(self, block: Array, share: Array) -> None:
-        if (terms := self._shared(self._comm.size, share)) is None:
-            return super().reduce(block, share)
+        if self._terms.like(share) is None:
+            super().reduce(block, share)
+            return
         comm = self._comm
         with phase("reduce-scatter"):
             comm.synchronize(block.nbytes - share.nbytes, comm.size - 1)
-            sum_rows(terms, int(self._offsets[comm.rank]), share)
-            return comm.synchronize()
+            sum_rows(self._terms.flat, self._first, share)
+            comm.synchronize()
 
     def _by_messages(self, share: Array) -> Array:
         return super().gather(share)
 
     def _place(self, share: Array, block: Array) -> None:
-        block[self._offsets[self._comm.rank] : self._offsets[self._comm.rank + 1]] = share
-
-    def _shared(self, copies: int, share: Array) -> Array | None:
-        """That many blocks in shared memory, each of which starts on a cache line."""
-        size = self.height * share.shape[1] * share.itemsize
-        if not self._can_share or size < shared.LEAST_BYTES:
-            return None
-        stride = size + -size % CACHE_LINE
-        memory = self._memory.get(copies)
-        if memory is None or len(memory) < copies * stride:
-            with phase("distribute"):
-                if (memory := shared.shared_bytes(self._comm, copies * stride)) is None:
-                    self._can_share, self._memory = False, {}
-                    return None
-            self._memory[copies] = memory
-        shape, strides = (copies, self.height, share.shape[1]), (stride, size // self.height, share.itemsize)
-        return np.ndarray(shape, share.dtype, memory, 0, strides)
+        block[self._first : self._last] = share
 
 
 class DealtAxis(NodeAxis):

@@ -55,12 +55,8 @@ class Communicator:
         return [value]
 
     def scatter(self, make: Callable[[int], T]) -> T:
-        """`make(rank)` as called on the root, which holds one such value at a time."""
+        """`make(rank)` as called on the root."""
         return make(0)
-
-    def alltoall(self, make: Callable[[int], T]) -> list[T]:
-        """What each rank's `make(rank)` gave for this one. A rank holds one outgoing value at a time."""
-        return [make(0)]
 
     def neighbor_exchange(self, buffers: dict[int, T], sources: list[int]) -> list[T]:
         """Send each buffer to its rank, and receive one from each source. Only those ranks take part."""

@@ -141,19 +141,9 @@ class MpiCommunicator(Communicator):
         return values
 
     def scatter(self, make: Callable[[int], T]) -> T:
-        if not self.is_root:
-            return self.neighbor_exchange({}, [0])[0]
-        for rank in range(1, self.size):
-            self.neighbor_exchange({rank: make(rank)}, [])
-        return make(0)
-
-    def alltoall(self, make: Callable[[int], T]) -> list[T]:
-        received = {}
-        for shift in range(1, self.size):
-            target, source = (self.rank + shift) % self.size, (self.rank - shift) % self.size
-            [received[source]] = self.neighbor_exchange({target: make(target)}, [source])
-        received[self.rank] = make(self.rank)
-        return [received[rank] for rank in range(self.size)]
+        pickles = [pickle.dumps(make(rank), 5) for rank in range(self.size * self.is_root)]
+        stream = np.frombuffer(b"".join(pickles), np.uint8)
+        return pickle.loads(self.scatterv(stream, np.array(list(map(len, pickles)))))
 
     def neighbor_exchange(self, buffers: dict[int, T], sources: list[int]) -> list[T]:
         packed = {rank: _packed(value) for rank, value in buffers.items()}

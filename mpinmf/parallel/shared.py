@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.kernels.buffers import CACHE_LINE
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
+from mpinmf.runtime.timing import phase
 
 LEAST_BYTES = 1 << 18
 """Less goes by messages, which cost less than setting up shared memory."""
@@ -62,3 +64,34 @@ def shared_bytes(comm: Communicator, size: int) -> Array | None:
                 pages = even_bounds(-(-size // mmap.PAGESIZE), comm.size)[comm.rank : comm.rank + 2]
                 mapped = _reserved(opened.fileno(), size, *(pages * mmap.PAGESIZE).tolist())
         return None if comm.any(mapped is None) or mapped is None else np.frombuffer(mapped, np.uint8)
+
+
+class SharedBlocks:
+    """`count` arrays of that `height` in shared memory, which is used again for any width and dtype."""
+
+    def __init__(self, comm: Communicator, count: int, height: int) -> None:
+        self._comm, self._count, self._height = comm, count, height
+        self._memory: Array | None = np.empty(0, np.uint8) if comm.size > 1 else None
+        self._form: tuple[int, np.dtype] | None = None
+        self._blocks: list[Array] | None = None
+        self.flat = np.empty((count, 0))
+        """The last blocks, each as one row that is padded to whole cache lines."""
+
+    def like(self, rows: Array) -> list[Array] | None:
+        """Blocks as wide as `rows`, or None where they are small or cannot be shared. Communicates."""
+        if (form := (rows.shape[1], rows.dtype)) != self._form:
+            self._form, self._blocks = form, self._laid_out(*form)
+        return self._blocks
+
+    def _laid_out(self, width: int, dtype: np.dtype) -> list[Array] | None:
+        size = self._height * width * dtype.itemsize
+        if self._memory is None or size < LEAST_BYTES:
+            return None
+        total = self._count * (size + -size % CACHE_LINE)
+        if len(self._memory) < total:
+            with phase("distribute"):
+                self._memory = shared_bytes(self._comm, total)
+        if self._memory is None:
+            return None
+        self.flat = self._memory[:total].view(dtype).reshape(self._count, -1)
+        return [row[: self._height * width].reshape(self._height, width) for row in self.flat]

@@ -80,19 +80,17 @@ def record_communication(began: float, met: float, bytes_sent: float = 0, messag
 
 
 class phase:  # noqa: N801 - used like a function, and a class is cheaper than a generator
-    """Book the time of a `with` block, and the bytes that it sends, under a name.
+    """Book the time of a `with` block, and what it sends, under a name.
 
     A `whole` phase also takes what the phases within it would, except for compiling.
     """
 
     __slots__ = ("_ledger", "_name", "_outer", "_whole")
 
-    def __init__(self, name: str, bytes_sent: float = 0, *, whole: bool = False) -> None:
+    def __init__(self, name: str, *, whole: bool = False) -> None:
         self._ledger = ledger = _ledger.get()
         absorbed = ledger.undivided and name != "compile"
         self._name, self._whole = None if absorbed else name, whole and not absorbed
-        if bytes_sent:
-            ledger.bytes_sent[self._name or ledger.phase] += bytes_sent
 
     def __enter__(self) -> None:
         if self._name:
