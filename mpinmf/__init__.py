@@ -16,10 +16,12 @@ if TYPE_CHECKING:
         plot_weights as plot_weights,
     )
     from mpinmf.analysis.frames import (
+        match_components as match_components,
         to_frame as to_frame,
         top_features as top_features,
         top_rows as top_rows,
     )
+    from mpinmf.analysis.profile_plots import plot_profiles as plot_profiles, plot_shares as plot_shares
     from mpinmf.analysis.recommend import recommend as recommend
     from mpinmf.analysis.report import write_report as write_report
     from mpinmf.analysis.run_plots import plot_convergence as plot_convergence, plot_timings as plot_timings
@@ -57,7 +59,8 @@ _HOMES = {
     "result": ("Result",),
     "solvers.monitor": ("Progress",),
     "estimators": ("NMF", "SemiNMF", "ConvexNMF", "OrthogonalNMF", "TriNMF", "SymmetricNMF", "KernelNMF"),
-    "analysis.frames": ("to_frame", "top_features", "top_rows"),
+    "analysis.frames": ("to_frame", "top_features", "top_rows", "match_components"),
+    "analysis.profile_plots": ("plot_profiles", "plot_shares"),
     "analysis.run_plots": ("plot_convergence", "plot_timings"),
     "analysis.factor_plots": ("plot_weights", "plot_heat_map", "plot_top_features", "plot_abundances"),
     "analysis.tree_plots": ("plot_tree", "plot_reordered"),

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree.ElementTree import fromstring
@@ -57,7 +58,7 @@ def test_top_entries_go_by_magnitude_and_leave_out_zeros(form, H, count):
         for rank, j in enumerate(sorted(np.flatnonzero(row), key=lambda j: -abs(row[j]))[:count], 1)
     ]
     result = result_of(form(H.T), form(H))
-    for top in (top_features, top_rows):
+    for top in (partial(top_features, by="size"), top_rows):
         assert list(top(result, count).itertuples(index=False, name=None)) == expected
 
 
@@ -95,7 +96,7 @@ def test_a_tri_factorization_is_described_through_S():
     result = tri_result()
     W, S, H = (to_frame(result, name) for name in "WSH")
     np.testing.assert_allclose(W @ S @ H, result.W @ result.S @ result.H)
-    assert top_features(result, 1)["feature"].tolist() == [
+    assert top_features(result, 1, "size")["feature"].tolist() == [
         "abcde"[j] for j in (result.S @ result.H).argmax(1)
     ]
     assert "feature component" in Page(report_html(result)).drawn

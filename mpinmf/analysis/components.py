@@ -26,7 +26,7 @@ class Table(NamedTuple):
 
 
 class Leaders(NamedTuple):
-    """The rows or features that count most in one component, the largest in magnitude first."""
+    """The rows or features that count most in one component, in that order."""
 
     indices: Array
     names: list[str | int]
@@ -34,7 +34,7 @@ class Leaders(NamedTuple):
 
 
 def tables(result: Result) -> dict[str, Table]:
-    """W, H, S where there is one, and the weights as a column."""
+    """W, H, S where there is one, the weights as a column, and the ends of any intervals, as W_lower."""
     W, H = result.factors
     components = result.component_names
     found = {"W": Table(W, row_names(result), components, "row", "component")}
@@ -44,7 +44,11 @@ def tables(result: Result) -> dict[str, Table]:
         inner = [f"feature_component_{j}" for j in range(H.shape[0])]
         found["S"] = Table(result.S, components, inner, "component", "feature_component")
         found["H"] = Table(H, inner, feature_names(result), "feature_component", "feature")
-    return found | {"weights": Table(result.weights[:, None], components, ["weight"], "component", "")}
+    found["weights"] = Table(result.weights[:, None], components, ["weight"], "component", "")
+    bounds = [
+        f"{name}_{end}" for name in "WH" for end in ("lower", "upper") if f"{name}_{end}" in result.parts
+    ]
+    return found | {name: found[name[0]]._replace(matrix=result.parts[name]) for name in bounds}
 
 
 def component_label(result: Result, component: int) -> str | int:
@@ -96,9 +100,9 @@ def profile(result: Result, component: int) -> Array:
     return as_dense(H[[component]])[0] if result.S is None else result.S[component] @ H
 
 
-def leading_features(result: Result, count: int) -> Iterator[Leaders]:
-    """One for each component."""
-    return _leaders(profiles(result), feature_names(result), count)
+def leading_features(result: Result, count: int, specific: bool = True) -> Iterator[Leaders]:
+    """One for each component: the features that set it apart from the others, or else its largest."""
+    return _leaders(profiles(result), feature_names(result), count, specific)
 
 
 def leading_rows(result: Result, count: int) -> Iterator[Leaders]:
@@ -118,5 +122,8 @@ def require_whole(result: Result) -> None:
         raise InputError('this rank has only part of the factors. Use gather="all", or "root" and rank 0.')
 
 
-def _leaders(matrix: DenseOrSparse, names: Sequence[str | int], count: int) -> Iterator[Leaders]:
-    return (Leaders(at, [names[i] for i in at.tolist()], values) for at, values in top_entries(matrix, count))
+def _leaders(
+    matrix: DenseOrSparse, names: Sequence[str | int], count: int, specific: bool = False
+) -> Iterator[Leaders]:
+    found = top_entries(matrix, count, specific)
+    return (Leaders(at, [names[i] for i in at.tolist()], values) for at, values in found)

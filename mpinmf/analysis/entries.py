@@ -5,31 +5,35 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense
+from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense, over
 from mpinmf.errors import InputError
 
 
-def top_entries(matrix: DenseOrSparse, count: int) -> Iterator[tuple[Array, Array]]:
+def top_entries(matrix: DenseOrSparse, count: int, specific: bool = False) -> Iterator[tuple[Array, Array]]:
     """For each row, the columns and values of up to `count` non-zeros, the largest in magnitude first.
 
-    Of equal ones, the earlier column comes first.
+    With `specific`, they go by their lift: their share of their row over their column's mean share in all
+    rows. An even share is added to both, or columns with next to nothing would lead. Of equal ones, the
+    earlier column comes first.
     """
     if count < 1:
         raise InputError(f"the count must be at least 1, not {count}.")
+    even, usual = 1 / matrix.shape[1], None
+    if specific and np.count_nonzero(totals := abs(matrix).sum(axis=1, dtype=float)) > 1:
+        usual = over(1 / np.count_nonzero(totals), totals) @ abs(matrix) + even
     for row in range(matrix.shape[0]):
         if isinstance(matrix, np.ndarray):
             values, columns = matrix[row], None
         else:
             stored = slice(*matrix.indptr[row : row + 2])
             values, columns = matrix.data[stored], matrix.indices[stored]
-        sizes = np.abs(values)
         # Selecting from an array that is mostly zeros is slow.
-        kept = np.flatnonzero(sizes > 0)
-        if len(kept) > count:
-            sizes = sizes[kept]
-            kept = kept[sizes >= np.partition(sizes, -count)[-count]]
-        found = kept if columns is None else columns[kept]
-        order = np.lexsort((found, -np.abs(values[kept])))[:count]
+        kept = np.flatnonzero(np.abs(values) > 0)
+        sizes, found = np.abs(values[kept]), kept if columns is None else columns[kept]
+        if usual is not None:
+            sizes = (sizes / totals[row] + even) / usual[found]
+        order = np.flatnonzero(sizes >= (np.partition(sizes, -count)[-count] if len(kept) > count else 0))
+        order = order[np.lexsort((found[order], -sizes[order]))[:count]]
         yield found[order], values[kept[order]]
 
 

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, issparse
 from mpinmf.analysis import export_formats as formats
 from mpinmf.analysis.components import Table, require_whole, table_of, tables
 from mpinmf.analysis.export_h5ad import write_h5ad
+from mpinmf.analysis.units import in_units
 from mpinmf.arrays import densified
 from mpinmf.errors import InputError
 from mpinmf.io.store.output import check_output, draft_of
@@ -46,6 +47,7 @@ def export_result(
     path: str | os.PathLike[str],
     *,
     factor: str | None = None,
+    units: str = "fitted",
     layout: str = "auto",
     into: str | os.PathLike[str] | None = None,
     key: str = "nmf",
@@ -62,6 +64,8 @@ def export_result(
         `out-W.csv` (m x k), `out-H.csv` (k x n) and so on.
     factor : {"W", "H", "S", "weights"}, optional
         Write only this matrix, to exactly `path`.
+    units : {"fitted", "counts", "proportions"}
+        As in `to_frame`.
     layout : {"auto", "dense", "sparse"}
         "auto" is dense, unless a sparse factor is large or goes to .mtx.
     into : str or path, optional
@@ -87,6 +91,7 @@ def export_result(
     ['out-W.csv', 'out-H.csv', 'out-weights.csv']
     """
     require_whole(result)
+    result = in_units(result, units)
     path, source = Path(path), None if into is None else Path(into)
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:

@@ -13,13 +13,14 @@ from mpinmf.analysis.components import (
     feature_kind,
     feature_names,
     heaviest,
+    leading_features,
     profile,
     profiles,
     require_whole,
     row_names,
     table_of,
 )
-from mpinmf.analysis.entries import even_groups, group_means, top_entries
+from mpinmf.analysis.entries import even_groups, group_means
 from mpinmf.analysis.text import shown
 from mpinmf.arrays import Array, DenseOrSparse, as_dense, largest_in_rows
 from mpinmf.errors import InputError
@@ -93,7 +94,7 @@ def plot_heat_map(result: Result, factor: str = "W") -> "Figure":
     tall = table.matrix.T if factor == "H" else table.matrix
     tall = tall if isinstance(tall, np.ndarray) else tall.tocsr()
     count, k = tall.shape
-    order = np.arange(count) if factor == "S" else _by_largest(tall)
+    order = np.arange(count) if factor == "S" else by_largest(tall)
     cells = group_means(tall, even_groups(order, _MOST_CELLS), even_groups(np.arange(k), _MOST_CELLS))
 
     names = feature_names(result) if factor == "H" else row_names(result)
@@ -134,12 +135,10 @@ def plot_top_features(
     >>> result = mpinmf.factorize("lowrank:30x20", 3)
     >>> mpinmf.plot_top_features(result, [0, 2], count=5).savefig("features.png")
     """
-    chosen = _chosen(result, components)
+    chosen = chosen_components(result, components)
     rows = profiles(result)[chosen]
-    leaders = [
-        at for at, _ in top_entries(rows, max(1, _NAMES_ACROSS // len(chosen)) if count is None else count)
-    ]
-    columns = list(dict.fromkeys(np.concatenate(leaders).tolist())) or [0]
+    leaders = list(leading_features(result, max(1, _NAMES_ACROSS // len(chosen)) if count is None else count))
+    columns = list(dict.fromkeys(i for j in chosen for i in leaders[j].indices.tolist())) or [0]
     figure = new_figure(WIDE, 2.2 + 0.2 * len(chosen))
     axes = new_axes(figure, ylabel="component")
     _heat(axes, as_dense(rows[:, columns]), "value")
@@ -171,7 +170,7 @@ def plot_abundances(result: Result, components: Sequence[int] | None = None) -> 
     """
     if result.image_shape is None:
         raise InputError("abundance maps need the result of a cube, or `image_shape` set to (height, width).")
-    chosen = _chosen(result, components)
+    chosen = chosen_components(result, components)
     height, width = result.image_shape
     if height * width != result.shape[0]:
         raise InputError(f"an image of {height} x {width} pixels does not have {result.shape[0]:,} of them.")
@@ -200,7 +199,8 @@ def plot_abundances(result: Result, components: Sequence[int] | None = None) -> 
     return figure
 
 
-def _chosen(result: Result, components: Sequence[int] | None) -> list[int]:
+def chosen_components(result: Result, components: Sequence[int] | None) -> list[int]:
+    """Those that a plot was asked for, checked, or else the heaviest."""
     require_whole(result)
     if components is None:
         return heaviest(result, DEFAULT_COMPONENTS)
@@ -217,7 +217,7 @@ def _component_ticks(axes: "Axes", result: Result, are_components: bool = True) 
         whole_ticks(axes.xaxis)
 
 
-def _by_largest(tall: DenseOrSparse) -> Array:
+def by_largest(tall: DenseOrSparse) -> Array:
     """The rows by their largest component, the strongest first within each, and empty ones last."""
     largest = largest_in_rows(tall)
     strength = np.asarray(tall[np.arange(len(largest)), largest])

@@ -1,7 +1,7 @@
 """A result as labelled pandas DataFrames."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mpinmf.analysis.components import (
     Leaders,
@@ -11,7 +11,9 @@ from mpinmf.analysis.components import (
     require_whole,
     table_of,
 )
+from mpinmf.analysis.units import in_units
 from mpinmf.arrays import densified
+from mpinmf.errors import InputError
 from mpinmf.result import Result
 from mpinmf.runtime.optional import require
 
@@ -19,13 +21,17 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def to_frame(result: Result, factor: str = "W") -> "DataFrame":
+def to_frame(result: Result, factor: str = "W", units: str = "fitted") -> "DataFrame":
     """A dense copy of a factor, with the names of its rows and columns.
 
     Parameters
     ----------
     result : Result
     factor : {"W", "H", "S", "weights"}
+        After a bootstrap also "W_lower", "W_upper", "H_lower" and "H_upper".
+    units : {"fitted", "counts", "proportions"}
+        With "counts", each component sums to 1 and W has the data's units. With "proportions", each row of W
+        sums to 1 as well.
 
     Returns
     -------
@@ -40,7 +46,7 @@ def to_frame(result: Result, factor: str = "W") -> "DataFrame":
     ['component_0', 'component_1', 'component_2']
     """
     pandas = require("pandas", "a DataFrame")
-    table = table_of(result, factor)
+    table = table_of(in_units(result, units), factor)
     values = densified(table.matrix, factor, f"Use {factor}_sparse, top_features or top_rows.")
     return pandas.DataFrame(
         values,
@@ -50,20 +56,21 @@ def to_frame(result: Result, factor: str = "W") -> "DataFrame":
     )
 
 
-def top_features(result: Result, count: int = 10) -> "DataFrame":
-    """Each component's largest features.
+def top_features(result: Result, count: int = 10, by: str = "specificity") -> "DataFrame":
+    """The features that set each component apart from the others.
 
     Parameters
     ----------
     result : Result
     count : int
         The most for each component. Zeros are left out.
+    by : {"specificity", "size"}
+        A feature's share of the component against its mean share of all components, or its magnitude.
 
     Returns
     -------
     DataFrame of up to k * count rows
-        With the columns component (its name, or else its index), rank, feature and value. Ranks start at 1
-        and go by magnitude, as H may be signed.
+        With the columns component (its name, or else its index), rank, feature and value. Ranks start at 1.
 
     Examples
     --------
@@ -73,7 +80,35 @@ def top_features(result: Result, count: int = 10) -> "DataFrame":
     (6, 4)
     """
     require_whole(result)
-    return _ranking(result, leading_features(result, count), "feature")
+    if by not in ("specificity", "size"):
+        raise InputError(f'by must be "specificity" or "size", not {by!r}.')
+    return _ranking(result, leading_features(result, count, by == "specificity"), "feature")
+
+
+def match_components(result: Result, reference: Any) -> "DataFrame":
+    """Pair the components, one to one, with the entries of a reference table that they are most like.
+
+    Parameters
+    ----------
+    result : Result
+    reference : path, DataFrame, Result or matrix of shape (r, n) or (n, r)
+        Known components, such as a catalogue of signatures. Features are matched by name if both have names.
+
+    Returns
+    -------
+    DataFrame of min(k, r) rows
+        With the columns component, reference (each a name, or else an index), cosine and degrees.
+
+    Examples
+    --------
+    >>> import mpinmf
+    >>> result = mpinmf.factorize("lowrank:30x20", 3)
+    >>> mpinmf.match_components(result, result.H[::-1]).reference.tolist()
+    [2, 1, 0]
+    """
+    from mpinmf.analysis.matching import matches
+
+    return require("pandas", "a DataFrame").DataFrame(matches(result, reference))
 
 
 def top_rows(result: Result, count: int = 10) -> "DataFrame":

@@ -24,9 +24,12 @@ from mpinmf.analysis.factor_plots import (
     plot_weights,
 )
 from mpinmf.analysis.markup import definitions, document, picture, tag
+from mpinmf.analysis.profile_plots import has_readable_profiles, plot_profiles, plot_shares
 from mpinmf.analysis.run_plots import plot_convergence, plot_timings
 from mpinmf.analysis.text import shown
 from mpinmf.analysis.tree_plots import plot_reordered, plot_tree
+from mpinmf.analysis.units import in_units
+from mpinmf.data.preparation import around_batches, described
 from mpinmf.io.store.output import check_output, draft_of
 from mpinmf.result import Result
 from mpinmf.runtime.optional import require
@@ -36,6 +39,12 @@ _CARDS_WITH_TABLE = 12
 _FEATURES_ON_CARD, _ROWS_ON_CARD = 10, 5
 _FEATURES_IN_TABLE, _ROWS_IN_TABLE = 6, 3
 _LONGEST_NAME, _LONGEST_TEXT = 60, 2000
+_GAPS = {"nan": "NaNs left out", "unstored": "all but the stored entries left out"}
+_NEGATIVES = {
+    "abs": "negative entries made positive",
+    "clip": "negative entries set to 0",
+    "shift-nonzeros": "non-zeros shifted by the least entry",
+}
 
 
 def write_report(
@@ -71,7 +80,9 @@ def report_html(result: Result, title: str | None = None) -> str:
     title = _text(title or "Non-negative matrix factorization")
     sections = {
         "Abundance maps": _abundances,
+        "Profiles": _profiles,
         "Components": _components,
+        "Shares": _shares,
         "Heat maps": _heat_maps,
         "Dissection": _dissection,
         "The run": _run,
@@ -92,6 +103,7 @@ def _overview(result: Result) -> Iterator[Element]:
     source = f" ({result.description})" if result.description else ""
     how = ", ".join(f"{name} {options[name]}" for name in ("model", "loss", "solver") if options.get(name))
     yield tag("p", _text(f"{size}{stored}{source}. Method {result.method}, {how}."))
+    yield tag("p", _text(_preparation(result)))
     space = " in feature space" if options.get("model") == "kernel" else ""
     tiles = {
         "components": f"{result.k:,}",
@@ -105,6 +117,31 @@ def _overview(result: Result) -> Iterator[Element]:
         *(tag("div", tag("b", value), tag("small", _text(name))) for name, value in tiles.items()),
     )
     yield from (tag("p.note", _text(note)) for note in result.notes)
+
+
+def _preparation(result: Result) -> str:
+    options = result.options
+    steps = ["transposed"] * bool(options.get("transpose"))
+    steps += [_GAPS[options["missing"]]] if options.get("missing") else []
+    steps += [_NEGATIVES[options["negatives"]]] if options.get("negatives") in _NEGATIVES else []
+    before, after = around_batches(options["prepare"].split(",") if options.get("prepare") else [])
+    batches = ["each column scaled to one mean in every batch"] * ("batch-means" in result.parts)
+    steps += [*map(described, before), *batches, *map(described, after)]
+    steps += ["entries weighted"] * bool(options.get("weights"))
+    return f"Preparation: {'; '.join(steps) or 'none, the data was fitted as it was read'}."
+
+
+def _profiles(result: Result) -> Iterator[Element]:
+    # An image's spectra are under its maps.
+    if result.image_shape is None and has_readable_profiles(result):
+        bounds = " Lines or bands are 95% bootstrap intervals." * ("H_lower" in result.parts)
+        caption = f"Each component, scaled to sum to 1.{bounds}{_only_heaviest(result)}"
+        yield picture(plot_profiles(in_units(result, "counts")), caption)
+
+
+def _shares(result: Result) -> Iterator[Element]:
+    if result.image_shape is None and result.k > 1:
+        yield picture(plot_shares(result), "How each row's fitted total divides among the components.")
 
 
 def _abundances(result: Result) -> Iterator[Element]:
@@ -126,17 +163,26 @@ def _components(result: Result) -> Iterator[Element]:
     which = "Each component's" if all_on_cards else f"The {len(chosen)} heaviest components'"
     factor = "H" if result.S is None else "S H"
     kind = feature_kind(result)
-    yield tag("p", f"{which} top {kind}s in {factor} and top rows in W. Indices start at 0.")
+    text = f"{which} most specific {kind}s, with their values in {factor}, and top rows in W."
+    text += " Indices start at 0."
+    if result.stability is not None:
+        text += " Stability is the agreement between starts: a low one is a warning, but a high one no proof."
+    yield tag("p", text)
     yield tag("div.cards", *(_card(result, j, features[j], rows[j]) for j in chosen))
     if not all_on_cards:
+        rated = result.stability is not None
         head = tag(
             "tr",
-            *(tag("th", name) for name in ("component", "weight", f"top {kind}s", "top rows")),
+            *(
+                tag("th", name)
+                for name in ("component", "weight", *["stability"] * rated, f"top {kind}s", "top rows")
+            ),
         )
         lines = (
             (
                 shown(component_label(result, j), _LONGEST_NAME),
                 _number(weight),
+                *([] if result.stability is None else [f"{result.stability[j]:.2f}"]),
                 _listed(features[j], _FEATURES_IN_TABLE),
                 _listed(rows[j], _ROWS_IN_TABLE),
             )
@@ -154,14 +200,15 @@ def _card(result: Result, component: int, features: Leaders, rows: Leaders) -> E
             "li.negative" if value < 0 else "li",
             tag("span", f"{unnamed} {name}" if result.column_names is None else shown(name, _LONGEST_NAME)),
             tag("small", _number(value)),
-            style=f"--w:{abs(value / features.values[0]):.0%}",
+            style=f"--w:{abs(value) / abs(features.values).max():.0%}",
         )
         for name, value in zip(features.names, features.values, strict=True)
     ]
     weight = tag("small", f"weight {_number(result.weights[component])}")
     footer = f"{kind}: {_listed(rows, _ROWS_ON_CARD)}" if rows.names else "This component is empty."
     title = shown(component_title(result, component, "Component"), _LONGEST_NAME)
-    return tag("article", tag("h3", title, weight), tag("ol", *bars), tag("p", footer))
+    rating = [] if result.stability is None else [tag("p", f"Stability {result.stability[component]:.2f}")]
+    return tag("article", tag("h3", title, weight), tag("ol", *bars), *rating, tag("p", footer))
 
 
 def _heat_maps(result: Result) -> Iterator[Element]:

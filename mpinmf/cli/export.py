@@ -25,6 +25,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--factor", metavar="NAME", help="write only W, H, S or weights, to exactly that file"
     )
     parser.add_argument(
+        "--units",
+        default="fitted",
+        help="counts: components sum to 1, and W has the data's units; proportions: W's rows sum to 1 too",
+    )
+    parser.add_argument(
         "--layout", default="auto", help="dense, sparse or auto: dense, unless a sparse factor is large"
     )
     parser.add_argument(
@@ -43,7 +48,9 @@ def _export(arguments: Namespace) -> Facts:
     from mpinmf.result import Result
 
     source = Path(arguments.input)
-    keywords = {name: getattr(arguments, name) for name in ("factor", "layout", "into", "key", "force")}
+    keywords = {
+        name: getattr(arguments, name) for name in ("factor", "units", "layout", "into", "key", "force")
+    }
     files, notes = export_result(Result.load(source), arguments.output, inputs=(source,), **keywords)
     return {"result": arguments.input, "notes": notes, "files": list(map(str, files))}
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mpinmf import __version__
-from mpinmf.cli import export, fit, info, reorder, report, select_k, transform
+from mpinmf.cli import export, fit, info, match, reorder, report, select_k, transform
 from mpinmf.cli.interrupt import ending_on_interrupt
 from mpinmf.cli.summary import show
 from mpinmf.errors import InputError
@@ -31,6 +31,7 @@ COMMANDS = {
     "select-k": select_k,
     "reorder": reorder,
     "report": report,
+    "match": match,
     "export": export,
     "info": info,
 }

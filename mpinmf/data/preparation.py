@@ -71,6 +71,7 @@ def _log1p(local: DenseOrSparse) -> DenseOrSparse:
 class _Step(NamedTuple):
     """Columns are scaled by what `weigh` finds, entries go through `change`, and rows get the norm `size`."""
 
+    words: str
     weigh: Callable[[Communicator, DenseOrSparse, Gaps | None], Array] | None = None
     change: Callable[[DenseOrSparse], DenseOrSparse] = lambda local: local
     power: int | None = None
@@ -79,26 +80,37 @@ class _Step(NamedTuple):
 
 
 _STEPS = {
-    "tfidf": _Step(_idf, power=2),
-    "log1p": _Step(change=_log1p),
-    "unit-rows": _Step(power=2),
-    "proportions": _Step(power=1),
-    "per-10k": _Step(power=1, size=10_000),
-    "unit-columns": _Step(_inverse_column_norms),
+    "tfidf": _Step("terms weighted by rarity, and rows scaled to norm 1", _idf, power=2),
+    "log1p": _Step("each entry x replaced by log(1 + x)", change=_log1p),
+    "unit-rows": _Step("rows scaled to norm 1", power=2),
+    "proportions": _Step("rows scaled to sum to 1", power=1),
+    "per-10k": _Step("rows scaled to sum to 10,000", power=1, size=10_000),
+    "unit-columns": _Step("columns scaled to norm 1", _inverse_column_norms),
 }
 
 
+def described(step: str) -> str:
+    return f"{_STEPS[step].words} ({step})" if step in _STEPS else step
+
+
+def around_batches(steps: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """The steps before the batches are levelled, and after: a last one that sets the columns' norms."""
+    place = len(steps) - (list(steps[-1:]) == ["unit-columns"])
+    return steps[:place], steps[place:]
+
+
 def fit_steps(
-    comm: Communicator, local: DenseOrSparse, steps: Sequence[str], gaps: Gaps | None = None
+    comm: Communicator, local: DenseOrSparse, steps: Sequence[str], gaps: Gaps | None = None, first: int = 0
 ) -> tuple[DenseOrSparse, dict[str, Array]]:
     """Apply `steps` in order to this rank's rows: a float array or canonical CSR, m_r x n. Communicates.
 
     Returns new rows of the same type, and what new rows will need, which is the same on every rank: a step's
     n column weights under a key such as `0-tfidf`, and the n column totals that stand in for a row's gaps
     under `0-tfidf-totals`. `gaps` is None on all ranks or on none. `local` is not changed.
+    The keys count from `first`.
     """
     learned = {}
-    for key, step in _keyed(steps):
+    for key, step in _keyed(steps, first):
         if step.weigh:
             learned[key] = step.weigh(comm, local, gaps)
         with comm.agreeing():
@@ -110,19 +122,23 @@ def fit_steps(
 
 
 def apply_steps(
-    local: DenseOrSparse, steps: Sequence[str], learned: Mapping[str, Array], gaps: Gaps | None = None
+    local: DenseOrSparse,
+    steps: Sequence[str],
+    learned: Mapping[str, Array],
+    gaps: Gaps | None = None,
+    first: int = 0,
 ) -> DenseOrSparse:
     """New rows, prepared with what `fit_steps` learned."""
-    for key, step in _keyed(steps):
+    for key, step in _keyed(steps, first):
         local = _changed(local, step, learned[key] if step.weigh else None)
         local = _with_row_norms(local, step, learned.get(f"{key}-totals"), gaps)
     return local
 
 
-def _keyed(steps: Sequence[str]) -> list[tuple[str, _Step]]:
+def _keyed(steps: Sequence[str], first: int) -> list[tuple[str, _Step]]:
     if unknown := [name for name in steps if name not in _STEPS]:
         raise InputError(f"unknown preparation {unknown[0]!r}; there are {', '.join(_STEPS)}.")
-    return [(f"{position}-{name}", _STEPS[name]) for position, name in enumerate(steps)]
+    return [(f"{position}-{name}", _STEPS[name]) for position, name in enumerate(steps, first)]
 
 
 def _changed(local: DenseOrSparse, step: _Step, weights: Array | None) -> DenseOrSparse:
