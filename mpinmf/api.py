@@ -82,7 +82,11 @@ def factorize(
         checked = _agreed_options(world, {"k": k, **options}, gather, distributed)
         with _threads(world, checked) as threads:
             call = Call(data, checked, threads, distributed, gather, callback, _on_size)
-            if checked.restarts == 1:
+            if checked.bootstrap:
+                from mpinmf.driver.bootstrap import with_intervals
+
+                result = with_intervals(world, call, None, is_transform=False)
+            elif checked.restarts == 1:
                 result = fit_once(world, call)
             else:
                 from mpinmf.driver.restarts import fit_best
@@ -143,9 +147,13 @@ def transform(
         keywords = world.broadcast(world.on_root(lambda: options_of(model))) | options
         checked = _agreed_options(world, keywords, gather, distributed)
         with _threads(world, checked) as threads:
-            projected = transform_once(
-                world, Call(data, checked, threads, distributed, gather, None, _on_size), model
-            )
+            call = Call(data, checked, threads, distributed, gather, None, _on_size)
+            if checked.bootstrap:
+                from mpinmf.driver.bootstrap import with_intervals
+
+                projected = with_intervals(world, call, model, is_transform=True)
+            else:
+                projected = transform_once(world, call, model)
         record_timings(projected, world, ledger)
     return projected
 
@@ -192,6 +200,8 @@ def select_k(
     with joined(comm) as world:
         ks = sorted({Options(k=k).k for k in world.broadcast(list(ks))})
         checked = _agreed_options(world, {"k": 1, "restarts": 3} | options, "root", False)
+        if checked.bootstrap:
+            raise InputError("select-k keeps no factors, so --bootstrap is for the fit that follows it.")
         if not ks or checked.restarts < 2 or not (isinstance(holdout, Real) and 0 < holdout <= 0.5):
             raise InputError(
                 "select-k needs at least one k, 2 --restarts, and a --holdout above 0 and up to 0.5."

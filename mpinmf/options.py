@@ -13,12 +13,21 @@ from mpinmf.errors import InputError, flag
 from mpinmf.io.formats.registry import FORMAT_NAMES
 
 SOLVERS = ("hals", "mu", "als", "anls", "newton", "pg", "active-set", "admm", "nenmf")
-MODELS = ("nmf", "semi", "convex", "orthogonal", "tri", "symmetric", "kernel")
+MODELS = ("nmf", "semi", "convex", "orthogonal", "tri", "symmetric", "kernel", "min-volume")
 MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine", "tree")
 PENALTY_OPTIONS = ("l1_w", "l1_h", "l2_w", "l2_h", "squared_l1_w", "squared_l1_h")
-ROOTS_OWN = ("init", "fixed_h", "weights", "row_names", "column_names", "labels", "checkpoint", "tree")
+ROOTS_OWN = (
+    "init",
+    "fixed_h",
+    "weights",
+    "row_names",
+    "column_names",
+    "labels",
+    "checkpoint",
+    "tree",
+)
 """Options that may hold arrays, which other ranks need not pass."""
-NAMED_STARTS = ("auto", "random", "nndsvd")
+NAMED_STARTS = ("auto", "random", "nndsvd", "pure")
 MODEL_OPTIONS = {
     "orthogonal": ("orthogonal",),
     "column_clusters": ("tri",),
@@ -57,12 +66,21 @@ class Options:
         "model", "frobenius", ("frobenius", "kl"), "squared error, or the divergence for counts"
     )
     solver: str = _option("model", None, SOLVERS, "the update rule; hals, or newton under a divergence")
-    init: Any = _option("model", "auto", object, "auto, random, nndsvd or a result file", metavar="START")
+    init: Any = _option(
+        "model",
+        "auto",
+        object,
+        "auto, random, nndsvd, pure (the purest rows) or a result file",
+        metavar="START",
+    )
     fixed_h: Any = _option(
         "model", None, object, "known rows of H, which become its first components", metavar="FILE"
     )
+    sum_to_one: bool = _option("model", False, bool, "each row of W sums to 1, and H has the scale")
+    prune: bool = _option("model", False, bool, "each row keeps only the components that its data supports")
     seed: int = _option("model", 0, int, "the seed of the start", least=0)
     restarts: int = _option("model", 1, int, "keep the best of this many starts, and compare them", least=1)
+    bootstrap: int = _option("model", 0, int, "95% intervals for W and H, from this many resamples", least=0)
     accelerate: bool = _option("model", True, bool, "inner sweeps and extrapolation")
     sort: bool = _option("model", True, bool, "sorting the components by weight")
 
@@ -245,6 +263,8 @@ class Options:
                         f"{flag(name)} is for {flag(owner)} {' or '.join(choices)}, "
                         f"not for {flag(owner)} {getattr(self, owner)}."
                     )
+        if self.bootstrap == 1:
+            raise InputError(f"{flag('bootstrap')} is the number of resamples, such as 200, so 1 is too few.")
         if self.gamma == 0:
             raise InputError("--gamma must be above 0.")
 
@@ -302,7 +322,17 @@ class Options:
 
 _FIELDS = {option.name: option for option in fields(Options)}
 READING_OPTIONS = tuple(option.name for option in fields(Options) if option.metadata["group"] == "reading")
-TRANSFORM_OPTIONS = (*READING_OPTIONS, "clustering", "negatives", "dtype", "missing", "weights", "threads")
+TRANSFORM_OPTIONS = (
+    *READING_OPTIONS,
+    "clustering",
+    "negatives",
+    "dtype",
+    "missing",
+    "weights",
+    "threads",
+    "prune",
+    "bootstrap",
+)
 
 
 def _checked(option: Field[Any], value: Any) -> Any:

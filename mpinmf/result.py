@@ -128,7 +128,8 @@ class Result(Record):
     def labels(self) -> Array:
         """For each of `rows`, the component that contributes most, or -1 if none contributes."""
         W, H = self.factors
-        if self.options.get("model", "nmf") == "nmf" and len(self.columns) == self.shape[1]:
+        is_plain = self.options.get("model", "nmf") in ("nmf", "min-volume")
+        if is_plain and not self.options.get("sum_to_one") and len(self.columns) == self.shape[1]:
             # Penalties and fixed components leave rows of H at other norms than 1.
             norms = np.sqrt(row_squares(H / (H.max() or 1)))
             if not np.allclose(norms[norms > 0], norms.max()):

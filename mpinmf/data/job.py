@@ -68,7 +68,7 @@ def penalties_of(options: Options, fixed: int) -> Penalties:
     """As W sees them, in the data's units."""
     on_w = Penalty(options.l1_w, options.l2_w, options.squared_l1_w)
     on_h = Penalty(options.l1_h, options.l2_h, options.squared_l1_h)
-    if (on_w or on_h) and not options.unit_norm:
+    if (on_w or on_h) and (options.sum_to_one or not options.unit_norm):
         on_w, on_h = replace(on_w, counts=True), replace(on_h, counts=True)
     return Penalties(on_w, on_h, fixed)
 
@@ -82,21 +82,25 @@ def with_givens(job: Job, form: Form, givens: Givens) -> Job:
 
     # The data's unit goes to the factor that will not have unit norm, or half to each.
     unit_h = 1.0
-    if not form.unit_norm or (on_w and on_h and not count):
+    if options.sum_to_one:
+        unit_h = problem.unit
+    elif not form.unit_norm or (on_w and on_h and not count):
         unit_h = math.sqrt(problem.unit)
     elif not count and (on_h or (form.unit_norm == "W" and not on_w)):
         unit_h = problem.unit
     unit_w = problem.unit / unit_h
     penalties = penalties.rescaled(unit_w, unit_h)
     units: tuple[Any, Any] = (unit_w, unit_h)
-    if count and form.unit_norm:
+    if count and form.unit_norm and not options.sum_to_one:
         scales = np.ones(options.k)
         scales[:count] = comm.broadcast(comm.on_root(lambda: _units_of(fixed, problem, bool(on_w))))
         units = (unit_w / scales, unit_h * scales)
     if fixed is not None:
         fixed = (fixed / (np.resize(units[1], count) if count else 1)).astype(problem.dtype)
     if start is not None and not form.h_rows:
-        start = _in_range(start, units, problem.dtype, 0 if on_w and on_h else options.k - count)
+        start = _in_range(
+            start, units, problem.dtype, 0 if (on_w and on_h) or options.sum_to_one else options.k - count
+        )
 
     warm_up = options.accelerate and options.named_start is not None and bool(on_w.l1 or on_h.l1)
     settings = job.settings._replace(penalties=penalties, moves=_moves(problem, options), warm_up=warm_up)

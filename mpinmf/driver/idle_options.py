@@ -17,6 +17,8 @@ def idle_notes(job: Job, method: str) -> list[str]:
         ("clustering", job.problem.about.labels is None, f"there are no {flag('labels')}"),
         ("prior", not options.is_weighted, "no entries are left out"),
         ("unit_norm", not options.given(*PENALTY_OPTIONS), "there are no penalties"),
+        *((name, options.sum_to_one, "every row of W has the same sum") for name in ("l1_w", "squared_l1_w")),
+        ("unit_norm", options.sum_to_one, "the sums of W's rows fix the scale"),
         ("accelerate", options.model == "tri", "every update is exact"),
     )
     return [

@@ -59,10 +59,15 @@ def _fit_best(comm: Communicator, call: Call, at_once: int) -> Result:
             parts=result.parts | {"stability": agreement, "restart_errors": np.array(list(errors.values()))},
             figures=result.figures | {"mean_stability": agreement.mean(), "least_stability": agreement.min()},
         )
-    if call.gather == "all":
-        return comm.broadcast(best)
-    stub = comm.broadcast(best and _without_factors(best))
-    return best or stub
+    return shared_out(comm, best, call.gather)
+
+
+def shared_out(comm: Communicator, result: Any, gather: str) -> Result:
+    """The root's result, of which other ranks get the factors only under "all". Communicates."""
+    if gather == "all":
+        return comm.broadcast(result)
+    stub = comm.broadcast(result and _without_factors(result))
+    return result or stub
 
 
 def read_once(comm: Communicator, call: Call, *, may_stay_spread: bool = False) -> Call:

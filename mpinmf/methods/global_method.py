@@ -11,6 +11,7 @@ from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.linalg.columns import stream_key
 from mpinmf.methods.with_prior import has_prior, solve_with_prior
 from mpinmf.models.model import Model, Start
+from mpinmf.models.pure_start import pure_start
 from mpinmf.objectives.row_wise import RowWiseLoss
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.solve import Solution, converge
@@ -46,7 +47,7 @@ def _start(job: Job, model: Model, data: Distributed, given: Pair | None) -> Sta
         given, name = None, "random"
     elif job.comm.broadcast(given is not None):
         name = None
-    elif model.draws_start and name != "nndsvd":
+    elif model.draws_start and name in ("auto", "random"):
         return Start(None, known)
     if name is None:
         W, H_t = (
@@ -59,9 +60,14 @@ def _start(job: Job, model: Model, data: Distributed, given: Pair | None) -> Sta
             lift_zeros(matrix.T, H_t[:, fixed:], share, options.seed, "lift", "H")
     else:
         k, h_rows = options.k, model.form.h_rows or options.k
-        W, H_t = STARTS["nndsvd" if name == "auto" else name](
-            matrix, max(k, h_rows), stream_key(options.seed)
-        )
+        if name == "pure":
+            W, H_t = pure_start(matrix, max(k, h_rows), stream_key(options.seed), known)
+            if not loss.shares_gram or options.solver == "mu":
+                lift_zeros(matrix, W, _MULTIPLICATIVE_LIFT, options.seed, "lift", "W")
+                lift_zeros(matrix.T, H_t, _MULTIPLICATIVE_LIFT, options.seed, "lift", "H")
+        else:
+            draw = STARTS["nndsvd" if name == "auto" else name]
+            W, H_t = draw(matrix, max(k, h_rows), stream_key(options.seed))
         if h_rows != k:
             W, H_t = aligned_copy(W[:, :k]), aligned_copy(H_t[:, :h_rows])
         if isinstance(loss, RowWiseLoss) and loss.observed.total_weight and not loss.observed.has_gaps:

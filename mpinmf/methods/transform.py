@@ -26,10 +26,23 @@ from mpinmf.options import MODEL_OPTIONS, PENALTY_OPTIONS, Options
 from mpinmf.result import Result
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.loop import HISTORY
+from mpinmf.solvers.pruning import prune
 from mpinmf.solvers.side import dense_side
 from mpinmf.solvers.solve import Solution
 
-_INHERITED = {"k", "model", "loss", "missing", "prior", "dtype", "transpose", "prepare", "unit_norm"}
+_INHERITED = {
+    "k",
+    "model",
+    "loss",
+    "missing",
+    "prior",
+    "dtype",
+    "transpose",
+    "prepare",
+    "unit_norm",
+    "sum_to_one",
+    "prune",
+}
 
 
 def options_of(fitted: Any) -> dict[str, Any]:
@@ -59,6 +72,7 @@ def transform_rows(job: Job, model: Model, fitted: Any) -> tuple[Job, Solution]:
         H_t, unit_h = comm.broadcast(comm.on_root(lambda: _components(job, fitted)))
         job = replace(job, units=(job.problem.unit / unit_h, unit_h))
         is_sparse = issparse(H_t) and job.problem.is_sparse and not job.options.has_own_loss
+        is_sparse &= not job.options.prune
     shift = comm.broadcast(comm.on_root(lambda: _shift(job, fitted, posed.partner.moments if posed else H_t)))
     if is_sparse:
         W, rows, squared_norm, error, settled = solve_sparse_rows(job, H_t, shift)
@@ -71,12 +85,16 @@ def transform_rows(job: Job, model: Model, fitted: Any) -> tuple[Job, Solution]:
         start[:] = 0
         settings = job.settings._replace(penalties=Penalties())
         side = dense_side(loss, start, settings, False, model.w_constraint(), may_extrapolate=False)
-        settled = minimise_rows(job, side, partner, shift and shift.times(loss.strength), fitted)
+        settled, pruned, shift = True, {}, shift and shift.times(loss.strength)
+        if job.options.prune:
+            pruned = prune(side, partner, shift)
+        else:
+            settled = minimise_rows(job, side, partner, shift, fitted)
         with phase("finish", whole=True):
             W, rows, squared_norm = side.factor.values, side.rows, loss.squared_norm
             misfit = side.misfit
             error = loss.squared_error(W, partner.values, misfit.squared_error if misfit else 0.0)
-            figures = loss.figures(W, partner, shift is not None or side.constraint.is_exclusive)
+            figures = loss.figures(W, partner, shift is not None or side.constraint.is_exclusive) | pruned
             weights = np.sqrt(side.squares) * np.sqrt(partner.moments.gram.diagonal().clip(0))
     parts, units = {}, job.units
     if posed or model.form.h_rows:
@@ -95,7 +113,7 @@ def _components(job: Job, fitted: Result) -> tuple[DenseOrSparse, float]:
     H, n = fitted.factors[1] if fitted.S is None else fitted.S @ fitted.factors[1], job.problem.shape[1]
     if H.shape[1] != n:
         raise InputError(f"the input has {n} columns, but the result's H has {H.shape[1]}.")
-    unit = unit_for(float(abs(H).max()), job.problem.dtype)
+    unit = job.problem.unit if job.options.sum_to_one else unit_for(float(abs(H).max()), job.problem.dtype)
     return (transposed(H) / unit).astype(job.problem.dtype), unit
 
 

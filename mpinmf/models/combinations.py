@@ -45,6 +45,12 @@ def _needs(options: Options) -> Iterator[tuple[str, tuple[Need, ...]]]:
         yield flag("weights"), (Need.ENTRIES,)
     if options.fixed_h is not None:
         yield flag("fixed_h"), (Need.FREE_ROWS,)
+    if options.sum_to_one:
+        yield flag("sum_to_one"), (Need.FREE_W,)
+    if options.prune:
+        yield flag("prune"), (Need.FREE_W, Need.LIKELIHOOD)
+    if options.bootstrap:
+        yield flag("bootstrap"), (Need.ENTRIES,)
     if options.solver != options.default_solver:
         yield flag("solver", options.solver), (Need.SUBPROBLEMS,)
     for name in options.given("l1_h", "squared_l1_h"):
@@ -56,7 +62,15 @@ def _needs(options: Options) -> Iterator[tuple[str, tuple[Need, ...]]]:
 
 
 def _lacks(options: Options) -> Iterator[tuple[str, dict[Need, str]]]:
-    yield flag("model", options.model), model_for(options).lacks()
+    model = model_for(options)
+    bound = {} if model.has_free_w else {Need.FREE_W: "W has a structure of its own"}
+    yield flag("model", options.model), bound | model.lacks()
+    if options.loss not in ("frobenius", "kl"):
+        yield flag("loss", options.loss), {Need.LIKELIHOOD: "the noise is neither"}
+    for name in options.given("sum_to_one", "prune"):
+        yield flag(name), {Need.LOCAL_COMPONENTS: "a row weighs all the components against each other"}
+    if options.named_start == "pure":
+        yield flag("init", "pure"), {Need.LOCAL_COMPONENTS: "the components are rows of the whole matrix"}
     own_problem = {Need.SHARED_GRAM: "each row has a curvature of its own"}
     if options.loss != "frobenius":
         yield flag("loss", options.loss), own_problem

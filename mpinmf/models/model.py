@@ -4,16 +4,19 @@ from enum import Enum
 from importlib import import_module
 from typing import ClassVar, NamedTuple
 
-from mpinmf.arrays import Array
+from mpinmf.arrays import Array, over
 from mpinmf.data.distribution import Distributed
 from mpinmf.data.job import Form, Job
 from mpinmf.data.problem import Problem
 from mpinmf.objectives.constraints import NonNegative
 from mpinmf.objectives.loss import Loss, Partner
+from mpinmf.objectives.sum_to_one import SumToOne
 from mpinmf.options import Options
 from mpinmf.result import Result
 from mpinmf.solvers.iterate import Iterate
 from mpinmf.solvers.loop import Run
+from mpinmf.solvers.pruning import prune
+from mpinmf.solvers.side import dense_side
 from mpinmf.solvers.solve import Solution, amended, finish, plain_iterate
 
 
@@ -28,6 +31,8 @@ class Need(Enum):
     SUBPROBLEMS = "a subproblem that takes iterations to solve"
     SHARED_GRAM = "one sparse Gram matrix for all rows"
     LOCAL_COMPONENTS = "components that each keep to a part of the matrix"
+    FREE_W = "a W that may be any non-negative matrix"
+    LIKELIHOOD = "a Gaussian or Poisson likelihood"
     NEW_ROWS = "components that do not depend on the new rows"
 
 
@@ -68,6 +73,11 @@ class Model:
         return Form()
 
     @property
+    def has_free_w(self) -> bool:
+        """Whether the recipe asks no more of W than `w_constraint` does here, and solves for it last."""
+        return self.options.model == "nmf"
+
+    @property
     def width(self) -> int:
         """How many columns of a factor to keep room for."""
         return self.options.k
@@ -77,7 +87,7 @@ class Model:
         return {}
 
     def w_constraint(self) -> NonNegative:
-        return NonNegative()
+        return SumToOne() if self.options.sum_to_one else NonNegative()
 
     def prepare(self, job: Job) -> Problem:
         """The matrix to factorize."""
@@ -85,14 +95,30 @@ class Model:
 
     def iterate(self, job: Job, data: Distributed, start: Start) -> Iterate:
         assert start.factors is not None
-        return plain_iterate(data.losses, *start.factors, job.settings, job.monitor)
+        if not self.options.sum_to_one:
+            return plain_iterate(data.losses, *start.factors, job.settings, job.monitor)
+        (W, H_t), fixed = start.factors, job.settings.penalties.fixed
+        if job.options.named_start not in (None, "pure"):
+            # A drawn start divides its scale in any way. The average row is to have equal shares.
+            means = W.shape[1] * data.matrix.allreduce(W.sum(axis=0, dtype=float)) / data.matrix.shape[0]
+            H_t[:, fixed:] *= means[fixed:]
+            W *= over(1, means)
+        w = dense_side(data.losses[0], W, job.settings, False, self.w_constraint())
+        return Iterate(w, dense_side(data.losses[1], H_t, job.settings, True))
 
     def finish(self, job: Job, iterate: Iterate, run: Run) -> Solution:
         """From the best factors, which the sides hold."""
-        if self.solves_w_last and len(run.history):
-            iterate.w.minimise(iterate.h.view)
+        w, h, figures = iterate.w, iterate.h, {}
+        if self.options.prune and len(run.history):
+            shift = w.penalties.shift(w.view.moments, h.view.moments) if w.is_penalised else None
+            figures = prune(w, h.view, shift and shift.times(w.loss.strength))
             run = amended(iterate, run)
-        return finish(iterate, run, w_is_unit=self.form.unit_norm == "W")
+        elif (self.solves_w_last or self.options.sum_to_one) and len(run.history):
+            w.minimise(h.view)
+            run = amended(iterate, run)
+        solution = finish(iterate, run, w_is_unit=self.form.unit_norm == "W")
+        solution.figures.update(figures)
+        return solution
 
     def new_rows(self, job: Job, fitted: Result | None) -> NewRows | None:
         """For the root's `fitted` result; None if the job's rows are to be fitted by its components as they

@@ -12,7 +12,7 @@ from mpinmf.solvers.side import dense_side
 class Semi(Model):
     """H is always the answer to W, so only W is extrapolated."""
 
-    signed_data = draws_start = solves_w_last = True
+    signed_data = draws_start = solves_w_last = has_free_w = True
     form = Form(signed_h=True)
 
     def lacks(self) -> dict[Need, str]:
@@ -25,7 +25,7 @@ class Semi(Model):
         W, H_t = start.factors or cluster_start(job, data.matrix, start.known)
         for loss in data.losses:
             loss.is_wide = True
-        w = dense_side(data.losses[0], W, job.settings, False)
+        w = dense_side(data.losses[0], W, job.settings, False, self.w_constraint())
         h = dense_side(data.losses[1], H_t, job.settings._replace(solver="hals"), True, Signed())
         if start.factors is None:
             h.update(w.view)

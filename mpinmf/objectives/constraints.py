@@ -27,6 +27,8 @@ class NonNegative:
     extrapolates = True
     is_exclusive = False
     """Whether a row has one component only."""
+    fixes_scale = False
+    """Whether rescaling a component would break it."""
 
     def state(self) -> State:
         return {}

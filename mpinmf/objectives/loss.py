@@ -1,7 +1,7 @@
 """The seam between the iterate and a loss, which each factor sees as a sum over its own rows."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -29,6 +29,14 @@ class Solver(Protocol):
     def update(self, factor: Array, gram: Array, cross: Array) -> None: ...
 
     def row_steps(self, is_quadratic: bool, signed: bool) -> Steps | None: ...
+
+
+@runtime_checkable
+class Constrained(Protocol):
+    """A `Solver` that keeps to a constraint of its own, which a change of variables must carry along."""
+
+    def in_units(self, scales: Array) -> Solver:
+        """For the factor times `scales`, which has its shape."""
 
 
 class Update(NamedTuple):

@@ -18,7 +18,7 @@ from mpinmf.kernels.row_tile import LEAST_SHARE, Steps, Terms
 from mpinmf.kernels.weighted import weighted_update
 from mpinmf.linalg.matrix import local_matrix
 from mpinmf.objectives.factor import DenseFactor
-from mpinmf.objectives.loss import Loss, Misfit, Partner, Solver, Update
+from mpinmf.objectives.loss import Constrained, Loss, Misfit, Partner, Solver, Update
 from mpinmf.objectives.observed import Observed
 from mpinmf.objectives.penalties import Moments, Shift
 from mpinmf.runtime.timing import phase
@@ -198,6 +198,7 @@ class RowWiseLoss(Loss):
         np.fill_diagonal(correlations, 1)
         free, scales = X[:, held:], np.broadcast_to(scales, X.shape)[:, held:]
         scaled = aligned_copy(free * scales)
+        rule = rule.in_units(scales) if isinstance(rule, Constrained) else rule
         rule.update(scaled, correlations, scaled @ correlations - over(gradient[:, held:], scales))
         direction = np.zeros(X.shape)
         direction[:, held:] = over(scaled, scales) - free

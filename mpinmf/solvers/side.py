@@ -17,6 +17,9 @@ from mpinmf.solvers.settings import Settings
 class Regulariser:
     """A term of the objective beside the `Penalties`, in the loss's units. Its methods may communicate."""
 
+    needs_sums = False
+    """Whether it reads the sums of its factor's moments."""
+
     def shift(self, own: Partner, other: Partner) -> Shift:
         """A quadratic that lies above the term, and touches it at the factor `own`."""
         raise NotImplementedError
@@ -52,6 +55,11 @@ class Side:
         self._needs_sums = bool(penalties.own.l1 or penalties.own.squared_l1)
         self.misfit: Misfit | None = None
         """After `minimise`, where it costs next to nothing."""
+        self.measure()
+
+    def add(self, regulariser: Regulariser) -> None:
+        self.regularisers.append(regulariser)
+        self._needs_sums |= regulariser.needs_sums
         self.measure()
 
     def state(self) -> State:

@@ -114,7 +114,7 @@ def finish(iterate: Iterate, run: Run, w_is_unit: bool = False) -> Solution:
             norms[:, emptied] = weights[emptied] = 0
         if h is w:
             w.factor.scale(np.where((weights > 0) | (np.arange(len(weights)) < w.held), 1.0, 0.0))
-        else:
+        elif not w.constraint.fixes_scale:
             for side, scales in zip(
                 iterate.sides, penalties.normalisers(norms[0], norms[1], w_is_unit), strict=True
             ):
