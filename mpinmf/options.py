@@ -13,7 +13,18 @@ from mpinmf.errors import InputError, flag
 from mpinmf.io.formats.registry import FORMAT_NAMES
 
 SOLVERS = ("hals", "mu", "als", "anls", "newton", "pg", "active-set", "admm", "nenmf")
-MODELS = ("nmf", "semi", "convex", "orthogonal", "tri", "symmetric", "kernel", "min-volume")
+MODELS = (
+    "nmf",
+    "semi",
+    "convex",
+    "orthogonal",
+    "tri",
+    "symmetric",
+    "kernel",
+    "min-volume",
+    "projective",
+    "deep",
+)
 MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine", "tree")
 PENALTY_OPTIONS = ("l1_w", "l1_h", "l2_w", "l2_h", "squared_l1_w", "squared_l1_h")
 ROOTS_OWN = (
@@ -25,12 +36,14 @@ ROOTS_OWN = (
     "labels",
     "checkpoint",
     "tree",
+    "graph",
 )
 """Options that may hold arrays, which other ranks need not pass."""
 NAMED_STARTS = ("auto", "random", "nndsvd", "pure")
 MODEL_OPTIONS = {
     "orthogonal": ("orthogonal",),
     "column_clusters": ("tri",),
+    "layers": ("deep",),
     "neighbors": ("symmetric",),
     "symmetrize": ("symmetric", "kernel"),
     "scaling": ("symmetric", "kernel"),
@@ -88,11 +101,14 @@ class Options:
     column_clusters: int | None = _option(
         "variants", None, int, "the rows of H in --model tri; k unless given", least=1
     )
+    layers: Any = _option(
+        "variants", None, object, "the widths above k in --model deep; 4k,2k unless given", metavar="WIDTHS"
+    )
     neighbors: int | str | None = _option(
         "variants",
         None,
         int,
-        "--model symmetric links each row to this many nearest; auto unless the input is square",
+        "a graph links each row to this many nearest; auto, unless --model symmetric has a square input",
         least=1,
         word="auto",
     )
@@ -206,6 +222,18 @@ class Options:
         "penalties", 0.0, float, "the weight of half of H's squared column sums", least=0
     )
     unit_norm: bool = _option("penalties", True, bool, "holding an unpenalised factor at unit norm")
+    sparseness_w: float | None = _option(
+        "penalties", None, float, "Hoyer's sparseness of each column of W, from 0 to 1", least=0, metavar="S"
+    )
+    sparseness_h: float | None = _option(
+        "penalties", None, float, "the same for each row of H", least=0, metavar="S"
+    )
+    graph_penalty: float | None = _option(
+        "penalties", None, float, "how alike linked rows of W become; 1 with --graph", least=0, metavar="X"
+    )
+    graph: Any = _option(
+        "penalties", None, object, "an m x m matrix of links; else the rows' neighbours", metavar="FILE"
+    )
 
     height: int | None = _option("multifrontal", None, int, "levels of dissection; chosen from k", least=0)
     ordering: str = _option(
@@ -245,7 +273,11 @@ class Options:
             if value is not None and not (isinstance(value, str | Real) and value == option.default)
         }
         object.__setattr__(self, "_given", changed)
+        if self.graph is not None and self.graph_penalty is None:
+            object.__setattr__(self, "graph_penalty", 1.0)
         self._check_owners()
+        if self.layers is not None:
+            object.__setattr__(self, "layers", _widths(self.layers, self.k))
 
     def given(self, *names: str) -> list[str]:
         """Those of the options whose values are not their defaults."""
@@ -254,6 +286,8 @@ class Options:
     def _check_owners(self) -> None:
         """Refuse an option of another model. `models.combinations` has what the mathematics refuses."""
         for name in self.given(*MODEL_OPTIONS):
+            if name == "neighbors" and self.graph_penalty is not None and self.graph is None:
+                continue
             owners = [("model", MODEL_OPTIONS[name])]
             if self.model == "kernel" and name in _KERNEL_OPTIONS:
                 owners.append(("kernel", _KERNEL_OPTIONS[name]))
@@ -265,6 +299,9 @@ class Options:
                     )
         if self.bootstrap == 1:
             raise InputError(f"{flag('bootstrap')} is the number of resamples, such as 200, so 1 is too few.")
+        for name in ("sparseness_w", "sparseness_h"):
+            if (value := getattr(self, name) or 0) > 1:
+                raise InputError(f"{flag(name)} must be from 0 to 1, not {value}.")
         if self.gamma == 0:
             raise InputError("--gamma must be above 0.")
 
@@ -312,7 +349,7 @@ class Options:
                 values[name] = (
                     os.fspath(values[name]) if isinstance(values[name], str | os.PathLike) else "given"
                 )
-        for name in ("columns", "drop_columns"):
+        for name in ("columns", "drop_columns", "layers"):
             if not isinstance(chosen := values[name], str | None):
                 values[name] = ",".join(map(str, chosen if isinstance(chosen, Iterable) else [chosen]))
         return values | {
@@ -354,6 +391,21 @@ def _checked(option: Field[Any], value: Any) -> Any:
     elif not (isinstance(value, kind) or (kind is bool and value in (0, 1))):
         raise InputError(f"{option.name} must be a {kind.__name__}, not {value!r}.")
     return kind(value)
+
+
+def _widths(value: Any, k: int) -> tuple[int, ...]:
+    text = (
+        ",".join(map(str, value))
+        if isinstance(value, Iterable) and not isinstance(value, str)
+        else str(value)
+    )
+    if re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*)*", text):
+        widths = [*map(int, text.split(",")), k]
+        if widths == sorted(widths, reverse=True):
+            return tuple(widths[:-1])
+    raise InputError(
+        f"{flag('layers')} must narrow towards k = {k}, as {4 * k},{2 * k} does, but is {value!r}."
+    )
 
 
 def _pair(name: str, value: Any) -> tuple[int, int] | None:

@@ -51,7 +51,7 @@ class Result(Record):
     figures : dict of str to float
         What else the model or loss reports, such as the divergence.
     parts : dict of str to array
-        The model's other arrays. `S`, `coefficients` and `stability` are attributes too.
+        The model's other arrays. `S`, `coefficients`, `layers` and `stability` are attributes too.
     notes : list of str
         What was done to the input, and what to know about the fit.
     method, options, ranks, threads, grid, tree, timings, versions
@@ -124,11 +124,20 @@ class Result(Record):
         """The convex model's non-negative k x m array C, for which H = C A; otherwise None."""
         return as_dense(self.parts["coefficients"]) if "coefficients" in self.parts else None
 
+    @property
+    def layers(self) -> list[tuple[Array, Array]]:
+        """Each layer's W and H, from the widest. A ≈ W_i H_i ... H_1; only the deep model has several."""
+        count = sum(name.startswith("H_") for name in self.parts)
+        Hs = [as_dense(self.parts[f"H_{i + 1}"]) for i in range(count)] or [self.H]
+        return list(
+            zip([*(as_dense(self.parts[f"W_{i}"]) for i in range(1, count)), self.W], Hs, strict=True)
+        )
+
     @cached_property
     def labels(self) -> Array:
         """For each of `rows`, the component that contributes most, or -1 if none contributes."""
         W, H = self.factors
-        is_plain = self.options.get("model", "nmf") in ("nmf", "min-volume")
+        is_plain = self.options.get("model", "nmf") in ("nmf", "min-volume", "projective", "deep")
         if is_plain and not self.options.get("sum_to_one") and len(self.columns) == self.shape[1]:
             # Penalties and fixed components leave rows of H at other norms than 1.
             norms = np.sqrt(row_squares(H / (H.max() or 1)))

@@ -4,7 +4,7 @@ import signal
 
 import numpy as np
 from references import dense, planted, scattered
-from variants import CASES, input_for
+from variants import CASES, further_cases, input_for
 
 from mpinmf import factorize, read
 from mpinmf.options import SOLVERS
@@ -25,6 +25,8 @@ _FRONTAL = {"k": 16, "method": "multifrontal", "height": 2, "max_iter": 3}
 RUNS = {
     **{solver: (DENSE, {"solver": solver}) for solver in SOLVERS},
     **{case: (input_for(case, DENSE), options) for case, options in CASES.items()},
+    **{case: (DENSE, options) for case, options in further_cases(len(DENSE)).items()},
+    "deep semi": (DENSE - 0.3, {"model": "deep", "layers": 6}),
     "to convergence": (SPARSE, {"max_iter": 100, "tol": 3e-3}),
     "dead components": (SPARSE, {"k": 12, "l1_w": 0.3, "l1_h": 0.3}),
     "fixed": (DENSE, {"fixed_h": DENSE[:1], "accelerate": False}),

@@ -18,13 +18,23 @@ from sklearn.utils import estimator_checks
 from variants import checkerboard, rbf, rings, same_clusters, signed_clusters
 
 from mpinmf import factorize, read
-from mpinmf.estimators import NMF, ConvexNMF, KernelNMF, OrthogonalNMF, SemiNMF, SymmetricNMF, TriNMF
+from mpinmf.estimators import (
+    NMF,
+    ConvexNMF,
+    DeepNMF,
+    KernelNMF,
+    OrthogonalNMF,
+    ProjectiveNMF,
+    SemiNMF,
+    SymmetricNMF,
+    TriNMF,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 RNG = np.random.default_rng(0)
 EXACT = RNG.random((60, 3)) ** 3 @ RNG.random((3, 25)) ** 3
 X = 5 * EXACT + 0.3 * RNG.random(EXACT.shape)
-KINDS = (NMF, SemiNMF, ConvexNMF, OrthogonalNMF, TriNMF, SymmetricNMF, KernelNMF)
+KINDS = (NMF, SemiNMF, ConvexNMF, OrthogonalNMF, TriNMF, SymmetricNMF, KernelNMF, ProjectiveNMF, DeepNMF)
 KL = {"beta_loss": "kullback-leibler", "solver": "mu"}
 
 
@@ -39,6 +49,23 @@ def failed_checks(estimator):
 )
 def test_scikit_learns_checks_pass(estimator):
     assert failed_checks(estimator) == {}
+
+
+@pytest.mark.parametrize(
+    ("parameter", "value"), [("sparseness_H", 0.4), ("sparseness_W", 0.4), ("graph_penalty", 1)]
+)
+def test_sparseness_and_the_graph_are_those_of_factorize(parameter, value):
+    model = NMF(3, random_state=0, max_iter=500, **{parameter: value})
+    np.testing.assert_allclose(
+        model.fit_transform(X), factorize(X, 3, **{parameter.lower(): value}).W, atol=0.05
+    )
+    # New samples are placed without what tied the fitted ones together.
+    excused = (
+        set()
+        if parameter == "sparseness_H"
+        else {"check_transformer_general", "check_transformer_data_not_an_array"}
+    )
+    assert failed_checks(model.set_params(max_iter=20)).keys() <= excused
 
 
 def test_a_precomputed_affinity_fails_only_the_checks_whose_input_is_not_square():

@@ -59,3 +59,27 @@ def checkerboard(m=80, n=60, seed=0):
 
 def same_clusters(found, planted):
     return len(set(zip(found, planted, strict=True))) == len(set(found)) == len(set(planted))
+
+
+def ring_graph(m):
+    """Each row is linked to the next, and the first to every fourth, so that the degrees are uneven."""
+    links = np.roll(np.eye(m), 1, axis=1)
+    links[0, 4::4] = 2
+    return links + links.T
+
+
+def further_cases(m):
+    """Options for the terms, constraints and models that go with any loss, for m rows."""
+    return {
+        "neighbour penalty": {"graph_penalty": 1, "neighbors": 4},
+        "graph": {"graph": ring_graph(m), "l1_w": 0.01},
+        "sparse W": {"sparseness_w": 0.5},
+        "sparse H": {"sparseness_h": 0.6},
+        "projective": {"model": "projective"},
+        "deep": {"model": "deep", "layers": (7, 5)},
+    }
+
+
+def sparseness(columns):
+    root = np.sqrt(len(columns))
+    return (root - abs(columns).sum(axis=0) / np.linalg.norm(columns, axis=0)) / (root - 1)

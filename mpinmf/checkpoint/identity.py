@@ -32,6 +32,7 @@ _ARRAYS = {
     "W": "--init",
     "H": "--init",
     "fixed_h": "--fixed-h",
+    "graph": "--graph",
 }
 # The entries that --prepare has scaled by sums round differently at another rank count.
 _PREPARED_ROUNDINGS = 8
@@ -59,7 +60,8 @@ def identity_of(comm: Communicator, problem: Problem, options: Options) -> Value
 def identity_of_givens(givens: Givens) -> Values:
     """The rest, in the solver's units."""
     arrays = zip(("W", "H", "fixed_h"), (*(givens.start or (None, None)), givens.fixed), strict=True)
-    return {name: fingerprint(array) for name, array in arrays if array is not None}
+    named = dict(arrays, graph=givens.laplacian)
+    return {name: fingerprint(array) for name, array in named.items() if array is not None}
 
 
 def has_lower_tol(saved: Values, own: Values) -> bool:

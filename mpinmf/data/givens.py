@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mpinmf.arrays import Array, Pair, as_dense, transposed
+from mpinmf.arrays import Array, Pair, Sparse, as_dense, transposed
 from mpinmf.data.problem import Problem, companions_of
 from mpinmf.options import Options
 
@@ -14,6 +14,8 @@ class Givens(NamedTuple):
     coefficients: Array | None = None
     """Those of the start, if it is a result of the convex model: m x k, with H^T = A^T times them."""
     fixed_names: list[str] | None = None
+    laplacian: Sparse | None = None
+    """Of the graph that links the rows, if it is penalised."""
 
 
 def read_givens(problem: Problem, options: Options, signed_h: bool, h_rows: int) -> Givens:

@@ -104,12 +104,14 @@ def with_givens(job: Job, form: Form, givens: Givens) -> Job:
 
     warm_up = options.accelerate and options.named_start is not None and bool(on_w.l1 or on_h.l1)
     settings = job.settings._replace(penalties=penalties, moves=_moves(problem, options), warm_up=warm_up)
+    settings = settings._replace(sparseness=(options.sparseness_w, options.sparseness_h))
     return replace(job, settings=settings, units=units, givens=givens._replace(start=start, fixed=fixed))
 
 
 def _moves(problem: Problem, options: Options) -> Moves:
     """Sparse data has many minima, which differ in the parts of it that got a component."""
     is_plain = options.model == "nmf" and not options.has_own_loss
+    is_plain &= not options.given("graph_penalty", "sparseness_w", "sparseness_h")
     is_left_to_us = options.named_start == "auto" and options.solver == "hals" and options.accelerate
     pays = problem.is_sparse and options.k < _COMPONENTS_THAT_MAKE_A_MOVE_SLIGHT
     return Moves.ONCE_SETTLED if is_plain and is_left_to_us and pays else Moves.NEVER

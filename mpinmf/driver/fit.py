@@ -15,6 +15,7 @@ from mpinmf.errors import InputError
 from mpinmf.methods.global_method import solve_globally
 from mpinmf.methods.multifrontal.choice import choose_method
 from mpinmf.models.combinations import takes_signed_data
+from mpinmf.models.graph import laplacian_of
 from mpinmf.models.model import Model, model_for
 from mpinmf.options import Options
 from mpinmf.parallel.comm import Communicator
@@ -89,17 +90,18 @@ def _job(comm: Communicator, call: Call, fitted: Result | None = None) -> Job:
 
 def _completed(job: Job, model: Model) -> Job:
     """With the matrix that the model factorizes, and the caller's factors."""
-    problem, options, form = job.problem, job.options, model.form
+    problem, options = job.problem, job.options
     if not model.is_symmetric:
         k, names = options.k if options.fixed_h is None else None, problem.about.column_names
         problem.notes += input_notes(job.comm, problem.local, problem.shape, k, names)
+    laplacian = laplacian_of(job) if options.graph_penalty else None
     job = replace(job, problem=model.prepare(job))
-    givens = None
+    givens, form = None, model.form
     if options.named_start is None or options.fixed_h is not None:
         givens = job.comm.on_root(
             lambda: read_givens(job.problem, options, form.signed_h, form.h_rows or options.k)
         )
-    return with_givens(job, form, givens or Givens())
+    return with_givens(job, form, (givens or Givens())._replace(laplacian=laplacian))
 
 
 def _fit(job: Job, model: Model, call: Call) -> Result:

@@ -19,6 +19,8 @@ def idle_notes(job: Job, method: str) -> list[str]:
         ("unit_norm", not options.given(*PENALTY_OPTIONS), "there are no penalties"),
         *((name, options.sum_to_one, "every row of W has the same sum") for name in ("l1_w", "squared_l1_w")),
         ("unit_norm", options.sum_to_one, "the sums of W's rows fix the scale"),
+        ("graph", not options.graph_penalty, f"{flag('graph_penalty')} is 0"),
+        ("neighbors", not options.graph_penalty and options.model != "symmetric", "no graph was made"),
         ("accelerate", options.model == "tri", "every update is exact"),
     )
     return [

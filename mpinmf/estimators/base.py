@@ -168,7 +168,7 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.positive_only = self._model in ("nmf", "orthogonal", "tri")
+        tags.input_tags.positive_only = self._model in ("nmf", "orthogonal", "tri", "projective")
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -60,6 +60,11 @@ class NMF(Reconstructor):
     method : "auto", "global" or "multifrontal"
     missing : None, "nan" or "unstored"
         The entries to leave out of the fit.
+    sparseness_W, sparseness_H : float, optional
+        Hoyer's sparseness, from 0 to 1, of every component in that factor.
+    graph_penalty, neighbors : float, int, optional
+        How alike the rows of W become for samples that are among each other's nearest; 1 is sensible.
+        This and `sparseness_W` tie the fitted samples together, so `transform` places new ones without them.
     sparse_output : bool
         Return W as a CSR array.
     threads, comm, distributed
@@ -86,7 +91,7 @@ class NMF(Reconstructor):
     """
 
     _model = "nmf"
-    _passed_on = ("method", "missing")
+    _passed_on = ("method", "missing", "graph_penalty", "neighbors")
 
     init: str | None
     solver: str
@@ -95,6 +100,9 @@ class NMF(Reconstructor):
     alpha_H: float | str
     l1_ratio: float
     missing: str | None
+    sparseness_W: float | None
+    sparseness_H: float | None
+    graph_penalty: float | None
 
     def __init__(
         self,
@@ -113,6 +121,10 @@ class NMF(Reconstructor):
         shuffle: bool = False,
         method: str = "auto",
         missing: str | None = None,
+        sparseness_W: float | None = None,
+        sparseness_H: float | None = None,
+        graph_penalty: float | None = None,
+        neighbors: int | None = None,
         sparse_output: bool = False,
         threads: int | None = None,
         comm: Any = None,
@@ -147,8 +159,13 @@ class NMF(Reconstructor):
         -------
         W : ndarray of shape (n_samples, n_components)
         """
+        samples = self._fit_from(X, W, H)
+        if self.graph_penalty or self.sparseness_W is not None:
+            # Only the fit's own W has what ties the samples together.
+            W = self.result_.W[samples.own].copy()
+            return csr_array(W) if getattr(self, "sparse_output", False) else W
         # The solver's own W is only as close to that as the fit is to convergence.
-        W, projected = self._project(self._fit_from(X, W, H))
+        W, projected = self._project(samples)
         self.reconstruction_err_ = self._error_of(projected)
         return W
 
@@ -220,6 +237,8 @@ class NMF(Reconstructor):
             # scikit-learn demands "mu" with KL, so there it is no choice. The default ends sooner and lower.
             "solver": None if (loss, solver) == ("kl", "mu") else solver,
             "loss": loss,
+            "sparseness_w": self.sparseness_W,
+            "sparseness_h": self.sparseness_H,
             "tol": _GAIN_PER_TOL * checked_number("tol", self.tol),
             "unit_norm": not any(penalties.values()),
             **penalties,

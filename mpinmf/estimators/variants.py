@@ -16,7 +16,7 @@ def _options_of(model: str) -> tuple[str, ...]:
     return (*Factorizer._passed_on, *(name for name, models in MODEL_OPTIONS.items() if model in models))
 
 
-class _Signed(Reconstructor):
+class CommonParameters(Reconstructor):
     def __init__(
         self,
         n_components: int = 2,
@@ -34,7 +34,7 @@ class _Signed(Reconstructor):
         self._keep(locals())
 
 
-class SemiNMF(_Signed):
+class SemiNMF(CommonParameters):
     """X ≈ W H with W >= 0, where X and H have either sign.
 
     Parameters
@@ -69,7 +69,7 @@ class SemiNMF(_Signed):
     _model = "semi"
 
 
-class ConvexNMF(_Signed):
+class ConvexNMF(CommonParameters):
     """X ≈ W C X with W, C >= 0, so that each component is a mix of the samples, which may be signed.
 
     Parameters

@@ -10,6 +10,7 @@ from mpinmf.data.job import Job
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.linalg.columns import stream_key
 from mpinmf.methods.with_prior import has_prior, solve_with_prior
+from mpinmf.models.graph import add_graph
 from mpinmf.models.model import Model, Start
 from mpinmf.models.pure_start import pure_start
 from mpinmf.objectives.row_wise import RowWiseLoss
@@ -31,6 +32,8 @@ def solve_globally(
     data = distribute_job(job, model.width, model.is_symmetric, model.form.signed_h)
     with phase("start"):
         iterate = model.iterate(job, data, _start(job, model, data, given))
+        if job.options.graph_penalty:
+            add_graph(job, iterate)
     grid = data.grid
     del data
     if has_prior(job, iterate):

@@ -51,7 +51,7 @@ def options_of(fitted: Any) -> dict[str, Any]:
         raise InputError("transform needs a whole result, but this one holds only one rank's part.")
     if fitted.method == "transform":
         raise InputError("this is the result of a transform; use the result of the fit that it came from.")
-    names = fitted.options.keys() & {*_INHERITED, *PENALTY_OPTIONS, *MODEL_OPTIONS}
+    names = fitted.options.keys() & {*_INHERITED, *PENALTY_OPTIONS, *MODEL_OPTIONS} - {"neighbors"}
     # A shift by the new rows' own minimum would not be the shift that H was fitted to.
     negatives = fitted.options["negatives"].replace("shift-nonzeros", "error")
     options = {name: fitted.options[name] for name in names} | {"negatives": negatives}

@@ -55,6 +55,9 @@ def _needs(options: Options) -> Iterator[tuple[str, tuple[Need, ...]]]:
         yield flag("solver", options.solver), (Need.SUBPROBLEMS,)
     for name in options.given("l1_h", "squared_l1_h"):
         yield flag(name), (Need.ENTRIES_OF_H,)
+    for name, need in (("sparseness_w", Need.PLAIN_W), ("sparseness_h", Need.PLAIN_H)):
+        if options.given(name):
+            yield flag(name), (need,)
     if options.method == "multifrontal":
         yield flag("method", "multifrontal"), MULTIFRONTAL_NEEDS
     for name in options.given(*MULTIFRONTAL_OPTIONS):
@@ -68,7 +71,8 @@ def _lacks(options: Options) -> Iterator[tuple[str, dict[Need, str]]]:
     if options.loss not in ("frobenius", "kl"):
         yield flag("loss", options.loss), {Need.LIKELIHOOD: "the noise is neither"}
     for name in options.given("sum_to_one", "prune"):
-        yield flag(name), {Need.LOCAL_COMPONENTS: "a row weighs all the components against each other"}
+        reason = "a row weighs all the components against each other"
+        yield flag(name), dict.fromkeys((Need.LOCAL_COMPONENTS, Need.PLAIN_W), reason)
     if options.named_start == "pure":
         yield flag("init", "pure"), {Need.LOCAL_COMPONENTS: "the components are rows of the whole matrix"}
     own_problem = {Need.SHARED_GRAM: "each row has a curvature of its own"}
@@ -78,5 +82,15 @@ def _lacks(options: Options) -> Iterator[tuple[str, dict[Need, str]]]:
         yield flag(name), own_problem
     if options.fixed_h is not None:
         yield flag("fixed_h"), {Need.LOCAL_COMPONENTS: "a known component belongs to no one leaf"}
+    for name in (sparse := options.given("sparseness_w", "sparseness_h")):
+        yield flag(name), {Need.LOCAL_COMPONENTS: "a component's sparseness is that of its whole length"}
+    if len(sparse) == 2:
+        yield " and ".join(map(flag, sparse)), {Need.SUBPROBLEMS: "every update has a closed form"}
+    if options.graph_penalty:
+        yield flag("graph_penalty"), {Need.LOCAL_COMPONENTS: "the graph links rows of different leaves"}
+        yield flag("graph_penalty"), {Need.LIKELIHOOD: "no row has one apart from its neighbours'"}
+        if options.graph is None:
+            cure = f"the rows' neighbours are found from whole rows. Give a {flag('graph')}"
+            yield flag("graph_penalty"), {Need.GAPS: cure}
     if options.method == "global":
         yield flag("method", "global"), {Need.LOCAL_COMPONENTS: "the matrix is not dissected"}

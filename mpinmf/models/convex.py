@@ -44,6 +44,7 @@ class Convex(Model):
         return {
             Need.GAPS: _NO_GAPS,
             Need.FREE_ROWS: "each must be a mix of the rows",
+            Need.PLAIN_H: "each must be a mix of the rows",
             Need.LOCAL_COMPONENTS: "a component's rows are found through all of A A^T",
         }
 

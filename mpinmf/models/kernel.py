@@ -77,6 +77,7 @@ class Kernel(Convex):
         lacks = {
             Need.ENTRIES: "errors are distances in feature space",
             Need.ENTRIES_OF_H: "they lie in feature space",
+            Need.PLAIN_H: "the components lie in feature space",
         }
         return lacks | {
             Need.LOCAL_COMPONENTS: "a component's samples are found through the whole kernel matrix"

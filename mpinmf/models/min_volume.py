@@ -103,7 +103,7 @@ class MinVolume(Model):
     def finish(self, job: Job, iterate: Iterate, run: Run) -> Solution:
         w, h = iterate.w, iterate.h
         # W is solved for as that of new rows is. The history goes on to show the objective that was lowered.
-        w.regularisers, h.regularisers = [], []
+        w.regularisers, h.regularisers = w.regularisers[1:], h.regularisers[1:]
         objectives = run.history["objective"] * iterate.scale / iterate.loss.trivial
         if self.options.sum_to_one and len(run.history):
             w.minimise(h.view)
@@ -112,6 +112,7 @@ class MinVolume(Model):
             iterate = Iterate(
                 dense_side(w.loss, w.factor.values, job.settings, False, self.w_constraint()), h
             )
+            iterate.w.regularisers = w.regularisers
         solution = super().finish(job, iterate, run)
         solution.history["objective"] = objectives
         return solution

@@ -27,6 +27,8 @@ class Need(Enum):
     ENTRIES = "an approximation of the input's own entries"
     GAPS = "a model that can do without some of the entries"
     FREE_ROWS = "components that may be any vectors"
+    PLAIN_W = "columns of W that may be any non-negative vectors"
+    PLAIN_H = "rows of H that may be any non-negative vectors"
     ENTRIES_OF_H = "components that have entries"
     SUBPROBLEMS = "a subproblem that takes iterations to solve"
     SHARED_GRAM = "one sparse Gram matrix for all rows"

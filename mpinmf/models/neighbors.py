@@ -47,15 +47,23 @@ class Samples:
 
 
 def neighbor_graph(job: Job) -> tuple[Problem, Array]:
-    """The samples' graph: 1 between mutual neighbours, 1/2 between others. Communicates.
-
-    Also returns a number for each sample, which only its copies share.
-    """
-    comm, asked, m, k = job.comm, job.options.neighbors, job.problem.shape[0], job.options.k
+    """The problem of `neighbor_links`, and its numbers for the samples. Communicates."""
+    comm, bounds = job.comm, even_bounds(job.problem.shape[0], job.comm.size)
     if job.options.symmetrize:
         raise InputError(
             f"{flag('symmetrize')} is for a square similarity matrix; a neighbour graph is symmetric."
         )
+    links, kinds, count = neighbor_links(job)
+    local = links[bounds[comm.rank] : bounds[comm.rank + 1]].sorted_indices()
+    return made_from_samples(job, local, bounds, f"{count}-neighbour graph"), kinds
+
+
+def neighbor_links(job: Job) -> tuple[Sparse, Array, int]:
+    """The samples' whole graph: 1 between mutual neighbours, 1/2 between others. Communicates.
+
+    Also returns a number for each sample, which only its copies share, and the count of neighbours.
+    """
+    comm, asked, m, k = job.comm, job.options.neighbors, job.problem.shape[0], job.options.k
     if isinstance(asked, int) and asked >= m:
         raise InputError(f"{flag('neighbors')} must be less than the number of rows, which is {m}.")
     count = asked if isinstance(asked, int) else _usual_count(m)
@@ -73,9 +81,7 @@ def neighbor_graph(job: Job) -> tuple[Problem, Array]:
         if found >= 2 * k > 2:
             centres = averaging(pieces) @ points
             links = links + _between_groups(comm, centres, pieces, _count_among(found, m, k))
-        bounds = even_bounds(m, comm.size)
-        local = csr_array(links + links.T)[bounds[comm.rank] : bounds[comm.rank + 1]].sorted_indices()
-    return made_from_samples(job, local, bounds, f"{count}-neighbour graph"), kinds
+        return csr_array(links + links.T), kinds, count
 
 
 def averaging(groups: Array) -> Sparse:

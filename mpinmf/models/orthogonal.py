@@ -31,7 +31,10 @@ class Orthogonal(Model):
         return Form(unit_norm=self.options.orthogonal)
 
     def lacks(self) -> dict[Need, str]:
-        return {Need.LOCAL_COMPONENTS: "a separator could not be shared by the leaves that meet in it"}
+        return {
+            Need.LOCAL_COMPONENTS: "a separator could not be shared by the leaves that meet in it",
+            Need.PLAIN_W if self.options.orthogonal == "W" else Need.PLAIN_H: "no two may overlap",
+        }
 
     def w_constraint(self) -> constraints.NonNegative:
         return constraints.Orthogonal() if self.options.orthogonal == "W" else constraints.NonNegative()

@@ -18,6 +18,7 @@ class Semi(Model):
     def lacks(self) -> dict[Need, str]:
         return {
             Need.POSITIVE_FIT: "H has either sign",
+            Need.PLAIN_H: "H has either sign",
             Need.LOCAL_COMPONENTS: "the least-squares H has no zeros",
         }
 

@@ -37,6 +37,9 @@ class Symmetric(Model):
         lacks = {
             Need.NEW_ROWS: "a new row is a new column too. Fit all the rows together, or use --model kernel"
         }
+        lacks |= dict.fromkeys(
+            (Need.PLAIN_W, Need.PLAIN_H), "each must equal its partner in the other factor"
+        )
         return lacks if self.options.neighbors is None else lacks | {Need.ENTRIES: _OF_THE_GRAPH}
 
     def prepare(self, job: Job) -> Problem:

@@ -32,7 +32,10 @@ class Tri(Orthogonal):
         return max(self.options.k, self.options.column_clusters or 1)
 
     def lacks(self) -> dict[Need, str]:
-        return super().lacks() | {Need.SUBPROBLEMS: "every update has a closed form"}
+        return super().lacks() | {
+            Need.SUBPROBLEMS: "every update has a closed form",
+            Need.PLAIN_H: "no two may overlap",
+        }
 
     def iterate(self, job: Job, data: Distributed, start: Start) -> Iterate:
         k, count, known = job.options.k, job.options.column_clusters or job.options.k, start.known

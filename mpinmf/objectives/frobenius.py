@@ -10,13 +10,14 @@ import numpy as np
 
 from mpinmf.arrays import Array
 from mpinmf.kernels.buffers import aligned_empty
+from mpinmf.kernels.damping import damped_cross
 from mpinmf.kernels.hals import hals_sweeps, sweeps_that_help
 from mpinmf.kernels.pivoting import solve_by_pivoting
 from mpinmf.linalg.columns import vanishing
 from mpinmf.linalg.matrix import Matrix
 from mpinmf.objectives.factor import DenseFactor
 from mpinmf.objectives.loss import Loss, Misfit, Partner, Separable, Update
-from mpinmf.objectives.penalties import Moments
+from mpinmf.objectives.penalties import Moments, Shift
 from mpinmf.runtime.timing import phase
 
 # Rounding in the objective. Float32 errors average out in the float64 sums; float64 errors do not.
@@ -55,17 +56,32 @@ class Frobenius(Loss):
             self._crossed = partner
         return self._cross
 
-    def descend(self, factor: DenseFactor, partner: Partner, update: Update) -> None:
-        cross = self.cross(partner)
+    def least_squares(self, X: Array, partner: Partner, shift: Shift | None) -> tuple[Array, Array]:
+        """The `gram` and `cross` of the loss and the shift, or of a bound that touches them at X."""
+        gram, cross = partner.moments.gram, self.cross(partner)
+        if shift is None:
+            return gram, cross
         with phase("update"):
-            self._solve(update.rule.update, factor.values, partner.moments.gram, cross, update)
+            if shift.linear.any():
+                cross = cross - shift.linear.astype(cross.dtype, copy=False)
+            if shift.diagonal.ndim == 1:
+                return shift.added_to(gram), cross
+            diagonal = shift.diagonal.astype(X.dtype, copy=False)
+            mean = self.matrix.allreduce(np.einsum("ij->j", diagonal, dtype=float)) / self.matrix.shape[0]
+            gram = shift._replace(diagonal=mean).added_to(gram)
+            return gram, damped_cross(X, gram, cross, diagonal, mean)
+
+    def descend(self, factor: DenseFactor, partner: Partner, update: Update) -> None:
+        gram, cross = self.least_squares(factor.values, partner, update.shift)
+        with phase("update"):
+            self._solve(update.rule.update, factor.values, gram, cross, update)
             factor.carry_on(update.momentum)
 
     def minimise(self, factor: DenseFactor, partner: Partner, update: Update) -> bool:
-        cross = self.cross(partner)
+        gram, cross = self.least_squares(factor.values, partner, update.shift)
         with phase("update"):
             factor.values[:, update.held :] = 0
-            self._solve(_solve_exactly, factor.values, partner.moments.gram, cross, update)
+            self._solve(_solve_exactly, factor.values, gram, cross, update)
         return True
 
     def measure(
@@ -97,10 +113,6 @@ class Frobenius(Loss):
     ) -> None:
         """Apply the rule, around the components that are held or that have no partner to fit with."""
         shift, held = update.shift, update.held
-        if shift is not None:
-            gram = shift.added_to(gram)
-            if shift.linear.any():
-                cross = cross - shift.linear.astype(cross.dtype, copy=False)
         if not held and min(gram.diagonal().tolist()) > self._vanishing:
             rule(X, gram, cross)
             return

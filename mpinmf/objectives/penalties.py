@@ -33,7 +33,7 @@ class Shift(NamedTuple):
 
         Q = diag(diagonal) + outer(coupling, coupling) + gram.
 
-    `linear` may have a row for each of the factor's; so may `diagonal`, unless the loss `shares_gram`.
+    `linear` and `diagonal` may have a row for each of the factor's.
     """
 
     linear: Array

@@ -1,7 +1,5 @@
 """The iterate of W W^T, whose one side is updated against a copy of itself."""
 
-from math import inf
-
 import numpy as np
 
 from mpinmf.arrays import Array
@@ -11,15 +9,12 @@ from mpinmf.objectives.constraints import NonNegative
 from mpinmf.objectives.factor import DenseFactor
 from mpinmf.objectives.frobenius import Frobenius
 from mpinmf.objectives.loss import Loss, Misfit, Partner, Update
-from mpinmf.runtime.slots import State, slots
-from mpinmf.solvers.iterate import Iterate
-from mpinmf.solvers.monitor import Fit
+from mpinmf.runtime.slots import State
+from mpinmf.solvers.backtracking import BacktrackingIterate, Coupled
 from mpinmf.solvers.side import Side
 
-_MOST_COUPLING = 2.0**20
 
-
-class Mirror(NonNegative):
+class Mirror(NonNegative, Coupled):
     """An update lowers the loss of X W^T over X, which becomes W. `coupling` holds X back towards W.
 
     With one Gram matrix that adds coupling * sum of |w|^2 |x - w|^2, which leaves no units and makes the step
@@ -27,10 +22,8 @@ class Mirror(NonNegative):
     same.
     """
 
-    coupling = 1.0
-
     def state(self) -> State:
-        return slots(self, coupling="coupling")
+        return self.coupling_state()
 
     def measure(
         self, loss: Loss, values: Array, with_sums: bool, partner: Partner | None
@@ -57,41 +50,13 @@ class Mirror(NonNegative):
         factor.carry_on(update.momentum, least=0.5)
 
 
-class MirroredIterate(Iterate):
-    """The objective is that of W W^T itself. The coupling doubles if a step with no momentum raises it."""
+class MirroredIterate(BacktrackingIterate):
+    """The objective is that of W W^T itself."""
 
     def __init__(self, side: Side) -> None:
         assert isinstance(side.constraint, Mirror)
         super().__init__(side, side)
-        self._mirror, self._before = side.constraint, inf
-        self._evaluated: tuple[Partner | None, Fit] = None, Fit(inf, inf)
+        self.held_back = side.constraint
 
-    def evaluate(self) -> Fit:
-        if self._evaluated[0] is not self.w.view:
-            self._evaluated = self.w.view, super().evaluate()
-        return self._evaluated[1]
-
-    def step(self, momentum: float) -> Fit:
-        side = self.w
-        self._before, before = self.evaluate().objective, side.view
-        self._steps += 1
-        while True:
-            side.update(side.view, momentum)
-            if momentum or not self._tighten():
-                return self.evaluate()
-            side.factor.assign(before.values)
-            side.measure()
-
-    def retreat(self) -> None:
-        super().retreat()
-        self._tighten()
-
-    def sharpen(self) -> bool:
-        self._evaluated = None, Fit(inf, inf)
-        return super().sharpen()
-
-    def _tighten(self) -> bool:
-        rose = self.evaluate().objective > self._before + 10 * self.noise
-        if tightens := rose and self._mirror.coupling < _MOST_COUPLING:
-            self._mirror.coupling *= 2
-        return tightens
+    def advance(self, momentum: float) -> None:
+        self.w.update(self.w.view, momentum)

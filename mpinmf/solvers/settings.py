@@ -25,3 +25,5 @@ class Settings(NamedTuple):
     moves: Moves = Moves.NEVER
     warm_up: bool = False
     """Whether the start is first improved without the penalties."""
+    sparseness: tuple[float | None, float | None] = (None, None)
+    """Hoyer's, of W and of H, where they are constrained."""

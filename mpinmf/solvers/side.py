@@ -9,6 +9,7 @@ from mpinmf.objectives.constraints import NonNegative
 from mpinmf.objectives.factor import DenseFactor, Factor
 from mpinmf.objectives.loss import Loss, Misfit, Partner, Update
 from mpinmf.objectives.penalties import Penalties, Shift
+from mpinmf.objectives.sparseness import Sparseness
 from mpinmf.runtime.slots import State
 from mpinmf.solvers.rule import Rule, product_cost, rule_named
 from mpinmf.solvers.settings import Settings
@@ -120,15 +121,20 @@ def dense_side(
     Unless `held` is given, H holds the fixed components and W none. Communicates.
     """
     matrix, penalties, constraint = loss.matrix, settings.penalties, constraint or NonNegative()
+    start = aligned(start, matrix.dtype)
+    held = penalties.fixed * is_h if held is None else held
+    if (sparseness := settings.sparseness[is_h]) is not None:
+        constraint = Sparseness(matrix, sparseness)
+        constraint.impose(loss, start, held)
     cost = product_cost(matrix.shape, matrix.stored, matrix.is_sparse, start.shape[1])
     rule = rule_named(settings.solver)(settings.accelerate, cost)
     extrapolates = may_extrapolate and settings.accelerate and rule.extrapolates and constraint.extrapolates
     return Side(
         loss,
-        DenseFactor(aligned(start, matrix.dtype), extrapolates),
+        DenseFactor(start, extrapolates),
         rule,
         penalties.swapped if is_h else penalties,
         constraint,
-        penalties.fixed * is_h if held is None else held,
+        held,
         extrapolates=extrapolates,
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from references import assert_same_factors, planted, scattered
 from test_grid import assert_agrees, grids
-from variants import CASES, approximation, input_for, rings, same_clusters
+from variants import CASES, approximation, further_cases, input_for, rings, same_clusters
 
 from mpinmf import factorize, transform
 
@@ -22,6 +22,31 @@ def test_every_grid_gives_the_one_process_result(comm, case, A):
     if CASES[case]["model"] != "symmetric":
         new = transform(result if comm.rank == 0 else None, data[:2], comm=comm)
         np.testing.assert_allclose(approximation(new), approximation(result)[:2], atol=1e-7)
+
+
+@pytest.mark.parametrize("case", further_cases(1))
+@pytest.mark.parametrize(
+    ("A", "other"), [(DENSE, {}), (SPARSE, {}), (SPARSE, {"loss": "kl"})], ids=["dense", "sparse", "kl"]
+)
+def test_graphs_sparseness_projections_and_layers_do_too(comm, case, A, other):
+    options = further_cases(A.shape[0])[case] | other
+    result = assert_agrees(comm, A, 3, **options)
+    if case == "deep":
+        for found, wanted in zip(result.layers, factorize(A, 3, max_iter=12, **options).layers, strict=True):
+            np.testing.assert_allclose(found[0] @ found[1], wanted[0] @ wanted[1], atol=1e-6)
+
+
+def test_deep_semi_nmf_does_too(comm):
+    assert_agrees(comm, DENSE - 0.3, 3, model="deep", layers=(7, 5))
+
+
+@pytest.mark.parametrize(
+    "options", [{"graph_penalty": 1}, {"sparseness_w": 0.5}, {"model": "projective"}, {"model": "deep"}]
+)
+def test_they_may_leave_ranks_with_nothing(comm, options):
+    data = np.array([[3.0, 1], [0, 2]])
+    result, expected = (factorize(data, 2, comm=team, max_iter=12, **options) for team in (comm, None))
+    np.testing.assert_allclose(approximation(result), approximation(expected), atol=1e-3)
 
 
 @every_case
