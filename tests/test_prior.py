@@ -195,6 +195,22 @@ def test_a_table_with_one_gap_keeps_to_its_plain_loss():
     assert factorize(holed, 2, missing="nan").relative_error == pytest.approx(plain, rel=0.02)
 
 
+@both_losses
+@pytest.mark.parametrize("scales", [[0, 0, 0], [1, 1, 0], [1e-8] * 3, [1e8] * 3], ids=str)
+def test_a_given_start_may_be_partly_empty_or_of_another_scale(loss, scales):
+    expected = factorize(HOLED, 3, missing="nan", loss=loss)
+    result = factorize(HOLED, 3, missing="nan", loss=loss, init=(expected.W * scales, expected.H))
+    assert result.relative_error == pytest.approx(expected.relative_error, rel=0.02)
+
+
+@both_losses
+@pytest.mark.parametrize("penalty", ["l1_w", "l1_h", "l2_h"])
+def test_a_penalty_may_overwhelm_the_data(loss, penalty):
+    result = factorize(HOLED, 3, missing="nan", loss=loss, **{penalty: 1e9})
+    assert 0.9 < result.relative_error <= 1
+    assert 0.9 < transform(result, HOLED).relative_error <= 1
+
+
 def test_no_unseen_count_is_called_impossible():
     holed, gaps = hidden(table := counts(200, 100, 4, rate=0.2), 0.2)
     result = factorize(holed, 8, missing="nan", loss="kl")

@@ -55,7 +55,7 @@ def learned_prior(iterate: VariationalIterate) -> FittedPrior:
     own = (
         w.prior.mean * on_w,
         w.prior.covariance * np.outer(on_w, on_w),
-        w.posteriors.least(h.view, w.noise.variance) * on_w,
+        w.least(h.view) * on_w,
     )
     precisions = np.empty(0) if w.noise.precisions is None else w.noise.precisions
     return FittedPrior(*own, np.array(noise), columns.values.copy(), columns.axes, levels, precisions)
@@ -88,7 +88,7 @@ def prior_of(fitted: Result) -> FittedPrior | None:
         # The divergence is the better guide, unless it was summed over few of the entries.
         noise = max(noise / levels.mean(), 2 * fitted.figures["divergence"] / fitted.weights.max() / freedom)
         levels += levels.mean() / m
-        least = over(noise / k, weights * H_t.sum(axis=0))
+        least = np.minimum(over(noise / k, weights * H_t.sum(axis=0)), mean)
     return FittedPrior(mean, covariance, least, np.array([noise, 1]), *Covariances.zeros(n, k, False), levels)
 
 

@@ -48,7 +48,7 @@ def solve_with_prior(job: Job, model: Model, plain: Iterate, stage: str) -> Solu
     """From the `plain` iterate's start, which it takes over. Communicates."""
     is_drawn = job.options.named_start is not None and not model.draws_start
     with phase("start", whole=True):
-        iterate = VariationalIterate(plain, job.options.seed if is_drawn else None)
+        iterate = VariationalIterate(plain, job.options.seed, is_drawn)
     run = converge(iterate, job.settings._replace(tol=_LOOSENING * job.settings.tol), job.monitor, stage)
     with phase("finish", whole=True):
         # W becomes what `transform` would give.
@@ -71,10 +71,12 @@ def minimise_rows(job: Job, side: Side, partner: Partner, shift: Shift | None, f
     if job.options.prior == "auto" and takes_prior(side) and (is_learned or has_gaps):
         found, weights = comm.broadcast(comm.on_root(lambda: (prior_of(fitted), fitted.weights)))
     _note_unobserved(job, side, "row", found is not None)
-    if found is None:
+    if found is None or not weights.any():
         return side.minimise(partner, shift)
     rows, belief = _in_solver_units(job, loss, partner, found, weights / job.problem.unit)
     X, settled = side.factor.values, True
+    if shift is not None:
+        belief = belief._replace(least=0 * belief.least)
     if not is_learned and loss.is_quadratic:
         descend(rows, side, partner, belief._replace(noise=0.0), shift)
     elif not is_learned:
@@ -97,12 +99,9 @@ def _in_solver_units(
     on_w, levels = over(weights, on_h), prior.column_levels * weights.max()
     # New rows without weights count as the fit's average entry did.
     weight = 1.0 if job.options.weights is None else prior.noise[1] / loss.observed.unit
-    noise, covariance = (
-        prior.noise[0] * weights.max() ** loss.power * weight,
-        prior.covariance * np.outer(on_w, on_w),
-    )
+    noise, mean = prior.noise[0] * weights.max() ** loss.power * weight, prior.mean * on_w
     # An empty component stays at its mean of zero under any variance.
-    gaussian = Gaussian(prior.mean * on_w, covariance + np.diag(prior.mean == 0)).widened()
+    gaussian = Gaussian(mean, prior.covariance * np.outer(on_w, on_w) + np.diag(mean == 0)).widened()
     rows = RowPosteriors(loss, (row_levels(loss, levels, weight), levels) if len(levels) else None)
     if len(prior.column_precisions):
         rows.precisions[1] = prior.column_precisions

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mpinmf.arrays import Array, over
-from mpinmf.kernels.buffers import aligned_copy
+from mpinmf.arrays import Array
 from mpinmf.kernels.row_tile import LEAST_SHARE
-from mpinmf.linalg.columns import uniform, vanishing
+from mpinmf.linalg.columns import vanishing
 from mpinmf.objectives.constraints import NonNegative, Signed
 from mpinmf.objectives.covariances import Covariances, are_cheap
 from mpinmf.objectives.kullback_leibler import KullbackLeibler
@@ -19,6 +18,7 @@ from mpinmf.objectives.prior import Belief, Gaussian, RowPosteriors, fit_levels
 from mpinmf.objectives.weighted import WeightedSquares
 from mpinmf.runtime.slots import State, slots
 from mpinmf.runtime.timing import phase
+from mpinmf.solvers.even_start import baseline_loss, bring_to_scale, even_out
 from mpinmf.solvers.iterate import Fit, Iterate
 from mpinmf.solvers.rule import Rule
 from mpinmf.solvers.side import Side
@@ -118,9 +118,12 @@ class VariationalSide(Side):
         if precisions is not None:
             self.posteriors.precisions = [precisions[self.rows], None] if self._is_h else [None, precisions]
         spread = self.posteriors.spread(other._replace(values=self.posteriors.loss.gathered(other.values)))
-        return Belief(
-            self.prior, self.noise.variance, spread, self.posteriors.least(partner, self.noise.variance)
-        )
+        return Belief(self.prior, self.noise.variance, spread, self.least(partner))
+
+    def least(self, partner: Partner) -> Array:
+        """`Belief.least`. A penalty is there to make zeros, so it gets no floor."""
+        least = np.minimum(self.posteriors.least(partner, self.noise.variance), abs(self.mean))
+        return 0 * least if self.is_penalised else least
 
     def _carry_on(self, momentum: float, least: Array) -> None:
         factor: Any = self.factor
@@ -151,7 +154,7 @@ class VariationalSide(Side):
 
 
 class VariationalIterate(Iterate):
-    """It takes over an iterate whose losses are row-wise. If `seed` is given, the start is first evened out.
+    """It takes over an iterate whose sides take the prior, and whose start was given or else `is_drawn`.
 
     The objective is what `Noise.settle` makes of the free energy.
     """
@@ -159,14 +162,16 @@ class VariationalIterate(Iterate):
     w: VariationalSide
     h: VariationalSide
 
-    def __init__(self, plain: Iterate, seed: int | None) -> None:
+    def __init__(self, plain: Iterate, seed: int, is_drawn: bool) -> None:
         losses: Any = [side.loss for side in plain.sides]
         observed, k = losses[0].observed, plain.w.factor.values.shape[1]
         self.levels = None if any(side.view.signed for side in plain.sides) else fit_levels(*losses)
-        loss = self._baseline_loss(plain)
-        if seed is not None and self.levels is not None:
-            _even_out(plain, self.levels, seed)
-        elif misfit := plain.w.measure(plain.h.view):
+        loss = baseline_loss(plain, self.levels)
+        if not is_drawn:
+            bring_to_scale(plain, observed.total_weight)
+        if self.levels is not None:
+            even_out(plain, self.levels, seed, every=is_drawn)
+        if not is_drawn and (misfit := plain.w.measure(plain.h.view)):
             loss = min(loss, misfit.loss)
         shape, entries = observed.matrix.shape, observed.entries
         whole = are_cheap(sum(shape), min(entries, math.prod(shape) - entries), k)
@@ -222,31 +227,3 @@ class VariationalIterate(Iterate):
             self.scale = max(self.scale, 2 * objective)
         self._objective = objective
         return fit._replace(objective=objective / self.scale)
-
-    def _baseline_loss(self, plain: Iterate) -> float:
-        """Of the rank-one fit, or for signed data of none."""
-        if self.levels is None:
-            return plain.loss.trivial
-        W, H_t = (
-            aligned_copy(levels[side.rows, None], plain.loss.matrix.dtype)
-            for levels, side in zip(self.levels, plain.sides, strict=True)
-        )
-        misfit = plain.loss.measure(W, True, Partner(H_t, plain.h.loss.measure(H_t, True, None)[0]))[1]
-        assert misfit is not None
-        return misfit.loss
-
-
-def _even_out(plain: Iterate, levels: tuple[Array, Array], seed: int) -> None:
-    """Give each free component an equal share of the data, half as it was drawn and half as the rank-one fit.
-
-    One that is faint in both factors, as singular vectors leave all but the first, would be shrunk to nothing
-    before it had found its place. Communicates.
-    """
-    held, k = plain.h.held, plain.w.factor.values.shape[1]
-    size = math.sqrt(levels[0].mean() * levels[1].mean() / k)
-    for name, side, level in zip("WH", plain.sides, levels, strict=True):
-        free, matrix = side.factor.values[:, held:], side.loss.matrix
-        free *= over(size / 2 * len(level), side.view.moments.sums[held:])
-        draws = uniform(matrix, k, seed, "even", name)[:, held:] + 0.5
-        free += draws * (size / 2 * level[side.rows, None] / level.mean())
-        side.measure()
