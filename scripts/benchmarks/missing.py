@@ -1,7 +1,7 @@
 """Held-out error under the prior, as a multiple of that of column means or of biases, whichever is less.
 
 Tables have 30% hidden, in five ways: a cell has the mean and the worst. Ratings are simulated, with long
-tails of users and of items, and a tenth hidden. The last table has ten million of them, at k = 20.
+tails of users and of items, and a tenth hidden. The last table has over nine million, at k = 20.
 """
 
 import time
@@ -31,7 +31,7 @@ def run(inputs: Inputs, cap: float) -> None:
                 loss,
                 *(f"{np.mean(each):.2f}" + f", {max(each):.2f}" * (len(each) > 1) for each in ratios),
             )
-    if inputs.only in "ten million":
+    if inputs.only in "large":
         header("ratings", "loss", "error", "iterations", "seconds", "CPU seconds")
         split = _ratings(70_000, 10_700, 12_000_000)
         for loss in _LOSSES:
