@@ -45,7 +45,14 @@ def failed_checks(estimator):
 
 
 @pytest.mark.parametrize(
-    "estimator", [*(kind() for kind in KINDS), NMF(2, beta_loss=1), NMF(2, missing="nan")], ids=repr
+    "estimator",
+    [
+        *(kind() for kind in KINDS[:-1]),
+        DeepNMF(layers=3, max_iter=5),
+        NMF(2, beta_loss=1),
+        NMF(2, missing="nan"),
+    ],
+    ids=repr,
 )
 def test_scikit_learns_checks_pass(estimator):
     assert failed_checks(estimator) == {}

@@ -86,6 +86,14 @@ def test_the_graph_smooths_any_model(model):
     assert smooth < 0.8 * plain
 
 
+def test_minimum_volume_keeps_the_graph_in_its_last_w():
+    plain, smooth = (
+        np.diff(factorize(A, 3, model="min-volume", sum_to_one=True, max_iter=30, **options).W, axis=0).std()
+        for options in ({}, {"graph": ring_graph(len(A))})
+    )
+    assert smooth < 0.5 * plain
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_projection_is_the_nearest_vector_of_that_sparseness(seed):
     rng = np.random.default_rng(seed)

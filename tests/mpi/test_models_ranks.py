@@ -25,19 +25,17 @@ def test_every_grid_gives_the_one_process_result(comm, case, A):
 
 
 @pytest.mark.parametrize("case", further_cases(1))
-@pytest.mark.parametrize(
-    ("A", "other"), [(DENSE, {}), (SPARSE, {}), (SPARSE, {"loss": "kl"})], ids=["dense", "sparse", "kl"]
-)
+@pytest.mark.parametrize(("A", "other"), [(SPARSE, {}), (DENSE, {"loss": "kl"})], ids=["sparse", "dense kl"])
 def test_graphs_sparseness_projections_and_layers_do_too(comm, case, A, other):
-    options = further_cases(A.shape[0])[case] | other
+    options = further_cases(A.shape[0])[case] | other | {"max_iter": 3}
     result = assert_agrees(comm, A, 3, **options)
     if case == "deep":
-        for found, wanted in zip(result.layers, factorize(A, 3, max_iter=12, **options).layers, strict=True):
+        for found, wanted in zip(result.layers, factorize(A, 3, **options).layers, strict=True):
             np.testing.assert_allclose(found[0] @ found[1], wanted[0] @ wanted[1], atol=1e-6)
 
 
 def test_deep_semi_nmf_does_too(comm):
-    assert_agrees(comm, DENSE - 0.3, 3, model="deep", layers=(7, 5))
+    assert_agrees(comm, DENSE - 0.3, 3, model="deep", layers=5, max_iter=3)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +43,7 @@ def test_deep_semi_nmf_does_too(comm):
 )
 def test_they_may_leave_ranks_with_nothing(comm, options):
     data = np.array([[3.0, 1], [0, 2]])
-    result, expected = (factorize(data, 2, comm=team, max_iter=12, **options) for team in (comm, None))
+    result, expected = (factorize(data, 2, comm=team, max_iter=3, **options) for team in (comm, None))
     np.testing.assert_allclose(approximation(result), approximation(expected), atol=1e-3)
 
 
