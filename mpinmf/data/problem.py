@@ -117,10 +117,16 @@ def load_problem(
     bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
     if options.is_weighted:
         weights = _agreed_weights(comm, weights, (int(bounds[-1]), local.shape[1]), is_fit=fitted is None)
+    # Unprepared dense data can go straight to its grid.
+    if (
+        comm.size > 1
+        and bounds[1] == bounds[-1]
+        and is_large(8 * stored)
+        and (options.steps or issparse(local))
+    ):
+        del prepared
+        local, weights, bounds = _spread(comm, local, weights, bounds)
     if options.steps:
-        if comm.size > 1 and bounds[1] == bounds[-1] and is_large(8 * stored):
-            del prepared
-            local, weights, bounds = _spread(comm, local, weights, bounds)
         with phase("prepare"):
             local, learned = _with_steps(comm, local, options.steps, learned, weights)
             largest = max(comm.allgather(float(abs(local).max()) if local.size else 0.0))
@@ -214,7 +220,7 @@ def _about(comm: Communicator, dataset: Dataset | None, empty: Array, distribute
 def _spread(
     comm: Communicator, local: Any, weights: Weights | None, bounds: Array
 ) -> tuple[DenseOrSparse, Weights | None, Array]:
-    """The root's rows in even shares, so that all ranks prepare them. Communicates."""
+    """The root's rows in even shares, so that all ranks prepare and examine them. Communicates."""
     with phase("distribute"):
         sizes = np.diff(local.indptr) + 1 if issparse(local) else np.ones(len(local), int)
         even = weighted_bounds(comm, sizes, comm.size)

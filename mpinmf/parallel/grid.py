@@ -23,6 +23,7 @@ _Placed = tuple[DenseOrSparse, AxisCommunicator, AxisCommunicator, Grid]
 
 # How many entries a product gets through while one row of the factor is sent.
 _SPARSE_ENTRIES_PER_ROW, _DENSE_ENTRIES_PER_ROW = 8, 25
+_USUAL_PRODUCTS = 100
 
 
 def distribute(
@@ -41,7 +42,7 @@ def distribute(
     with phase("distribute"):
         if not is_dense:
             return _distribute_sparse(comm, given, bounds, grid, width)
-        block, left, right, grid = _place_dense(comm, given.pop(), bounds, grid)
+        block, left, right, grid = _place_dense(comm, given.pop(), bounds, grid, width)
         return GridMatrix(comm, local_matrix(block), left, right, shape, prod(shape), grid)
 
 
@@ -56,15 +57,24 @@ def _lines(comm: Communicator, grid: Grid) -> tuple[int, int, Communicator, Comm
     return i, j, comm.split(i), comm.split(j)
 
 
-def _place_dense(comm: Communicator, local: Array, bounds: Array, grid: Grid | None) -> _Placed:
+def _dense_grid(m: int, n: int, ranks: int, width: int) -> Grid:
+    """Ranges of rows can stay where they are. Another grid must repay packing and sending every entry."""
+    grid = choose_grid(m, n, ranks, m * n / _DENSE_ENTRIES_PER_ROW)
+    saved = _USUAL_PRODUCTS * width * (traffic(m, n, (ranks, 1)) - traffic(m, n, grid))
+    return (ranks, 1) if width and saved < 2 * m * n else grid
+
+
+def _place_dense(comm: Communicator, local: Array, bounds: Array, asked: Grid | None, width: int) -> _Placed:
     """Consecutive rows and columns. Communicates."""
     m, n = int(bounds[-1]), local.shape[1]
-    grid = grid or choose_grid(m, n, comm.size, m * n / _DENSE_ENTRIES_PER_ROW)
     if bounds[1] == m and comm.broadcast(local.flags.f_contiguous and not local.flags.c_contiguous):
         # The root's columns are what it can send without a copy.
         flipped = local.T if comm.is_root else np.empty((0, m), local.dtype)
-        block, right, left, _ = _place_dense(comm, flipped, np.array([0] + [n] * comm.size), grid[::-1])
-        return block.T, left, right, grid
+        block, right, left, grid = _place_dense(
+            comm, flipped, np.array([0] + [n] * comm.size), asked and asked[::-1], width
+        )
+        return block.T, left, right, grid[::-1]
+    grid = asked or _dense_grid(m, n, comm.size, width)
     i, j, across, down = _lines(comm, grid)
     owned = np.pad(even_bounds(m, prod(grid)), (0, comm.size - prod(grid)), "edge")
     block = shift_rows(comm, local, bounds, owned)

@@ -8,6 +8,7 @@ import numpy as np
 from mpinmf.arrays import Array
 from mpinmf.kernels.row_tile import LEAST_SHARE
 from mpinmf.linalg.columns import vanishing
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.objectives.constraints import NonNegative, Signed
 from mpinmf.objectives.covariances import Covariances, are_cheap
 from mpinmf.objectives.kullback_leibler import KullbackLeibler
@@ -175,7 +176,7 @@ class VariationalIterate(Iterate):
             loss = min(loss, misfit.loss)
         shape, entries = observed.matrix.shape, observed.entries
         whole = are_cheap(sum(shape), min(entries, math.prod(shape) - entries), k)
-        counts = observed.matrix.concatenate(losses[1].observed.counts) if is_table(shape) else None
+        counts = _in_order(losses[1].matrix, losses[1].observed.counts) if is_table(shape) else None
         self._rounding = _LEAST_ROUNDINGS * plain.loss.noise * plain.loss.trivial
         self.data_noise = noise = Noise(max(loss, 0) + self._rounding, entries, shape[0], counts)
         on_w = on_h = None
@@ -219,7 +220,7 @@ class VariationalIterate(Iterate):
             own = (
                 loss.misfits(h.factor.values, loss.whole(w.view)).losses + h.added_losses / precisions[h.rows]
             )
-            losses = loss.matrix.concatenate(own)
+            losses = _in_order(loss.matrix, own)
         rest = max(0.0, fit.objective * self.scale) + self._rounding
         objective = self.data_noise.settle(losses.clip(0), rest, w.divergence + h.divergence)
         if math.isinf(self._objective):
@@ -227,3 +228,8 @@ class VariationalIterate(Iterate):
             self.scale = max(self.scale, 2 * objective)
         self._objective = objective
         return fit._replace(objective=objective / self.scale)
+
+
+def _in_order(matrix: Matrix, own: Array) -> Array:
+    """A value for each of all the rows, which need not be dealt out in their order. Communicates."""
+    return matrix.concatenate(own)[np.argsort(matrix.concatenate(matrix.rows))]
