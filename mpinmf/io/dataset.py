@@ -66,8 +66,8 @@ class Request:
     """The names of rows and columns that are known to be data, whatever they look like."""
     columns: Any = None
     drop_columns: Any = None
-    is_table: bool = False
-    """Whether the caller has said that it is no list of entries."""
+    kind: str | None = None
+    """Whether a text, a sheet or a frame is a "table", "triplets" or "edges", if the caller has said."""
     nan_is_missing: bool = False
 
     def check(self, takes: Collection[str], what: str) -> None:

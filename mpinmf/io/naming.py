@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ import numpy as np
 from mpinmf.arrays import Array, as_dense
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Dataset
-from mpinmf.io.formats.tables.cells import is_counter, is_heading, is_plain_whole, is_whole
+from mpinmf.io.formats.tables.cells import is_counter, is_identifier, is_plain_whole, is_whole
 from mpinmf.io.formats.text import as_names, open_text
 from mpinmf.io.spreadsheet import unescaped
+
+_HEADING = re.compile(r"(?i)x|v1|(?:label|class|cluster|group|term|word|symbol|type|category)(?:e?s)?")
 
 
 def annotate(
@@ -115,7 +118,8 @@ def _has_header(rows: list[list[str]]) -> bool:
     above_numbers = not is_whole(first[-1]) and all(is_whole(row[-1]) for row in rest)
     # pandas heads an unnamed series with 0.
     above_names = first == ["0"] and not any(is_whole(row[0]) for row in rest)
-    return any(map(is_heading, first)) or not first[0] or above_numbers or above_names
+    is_heading = any(is_identifier(cell) or _HEADING.fullmatch(cell) for cell in first)
+    return is_heading or not first[0] or above_numbers or above_names
 
 
 def _order(keys: list[str], known: list[list[str]]) -> list[int] | None:

@@ -21,6 +21,9 @@ from mpinmf.io.formats.registry import ADVICE, FORMATS, TEXT, Format, plain_name
 from mpinmf.io.generators import GENERATORS, generate
 from mpinmf.io.unread import Unread
 
+_KINDS = ("table", "triplets", "edges")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
 
 def read(
     source: Any,
@@ -109,7 +112,7 @@ def read(
         kept[1],
         columns,
         drop_columns,
-        format == "table",
+        format if format in _KINDS else None,
         _nan_is_missing,
     )
 
@@ -171,17 +174,19 @@ def _from_name(text: str, format_name: str | None, request: Request) -> Contents
         raise InputError(f"no such file.{hint}")
     if path.is_file() and path.stat().st_size == 0:
         raise InputError("the file is empty.")
-    if format_name in ("table", "triplets", "edges") and path.is_file() and _is_workbook(path):
-        return _from_file(path, FORMATS["excel"], request, format_name)
+    if request.kind and (path.is_dir() or _starts_with(path, b"PAR1")):
+        format_name = "parquet"
+    elif request.kind and _starts_with(path, *_WORKBOOKS):
+        format_name = "excel"
     return _from_file(path, FORMATS[format_name] if format_name else _format_of(path), request)
 
 
-def _from_file(path: Path, file_format: Format, request: Request, *more: str) -> Contents:
+def _from_file(path: Path, file_format: Format, request: Request) -> Contents:
     request.check(file_format.takes, f"the {file_format.title} format")
     module, function = file_format.reader.rsplit(".", 1)
     reader = getattr(import_module(f"mpinmf.io.formats.{module}"), function)
     with expecting_damage(f"a {file_format.title} file"):
-        contents = reader(path, request, *more)
+        contents = reader(path, request)
     if isinstance(contents.matrix, Unread):
         # The ranks need not have the same working folder.
         return dataclasses.replace(contents, matrix=contents.matrix.located(file_format.title))
@@ -203,7 +208,7 @@ def _format_of(path: Path) -> Format:
     if (named is None or name.endswith((".dat", ".bin"))) and envi.header_beside(path):
         return FORMATS["envi"]
     # Many instruments and web sites give a text table Excel's suffix.
-    if named is FORMATS["excel"] and name.endswith(".xls") and not _is_workbook(path):
+    if named is FORMATS["excel"] and name.endswith(".xls") and not _starts_with(path, *_WORKBOOKS):
         return TEXT
     if named:
         return named
@@ -215,9 +220,9 @@ def _format_of(path: Path) -> Format:
     )
 
 
-def _is_workbook(path: Path) -> bool:
+def _starts_with(path: Path, *marks: bytes) -> bool:
     with path.open("rb") as file:
-        return file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+        return file.read(4) in marks
 
 
 def _as_dataset(contents: Contents) -> Dataset:

@@ -12,7 +12,7 @@ from mpinmf.io.formats.matrix_market.reader import read_matrix_market
 from mpinmf.io.formats.registry import COUNT_WORDS, FORMATS
 from mpinmf.io.formats.svmlight import read_svmlight
 from mpinmf.io.formats.tables.entries import from_entries
-from mpinmf.io.formats.tables.kinds import kind_of_list
+from mpinmf.io.formats.tables.kinds import kind_of
 from mpinmf.io.formats.tables.sample import Sample, sample_file
 from mpinmf.io.formats.tables.table import from_table
 from mpinmf.io.formats.text import open_text
@@ -21,7 +21,7 @@ _OPENINGS = {
     "mtx": (r"(?i)%%matrixmarket", read_matrix_market),
     "geo": (r'"?(?:!Series_|!series_matrix|\^(?:DATABASE|DATASET|SERIES) =)', read_geo),
     "svmlight": (
-        r"(?:#.*\n)*[-+.\d]+(?:[ \t]+qid:\d+)?[ \t]+\d+:[-+.\de]+(?:[ \t]+\d+:|\s*\n)",
+        r"(?:#.*\n)*[-+.\d]+(?:,\d+)*(?:[ \t]+qid:\d+)?[ \t]+\d+:[-+.\de]+(?:[ \t]+\d+:|\s*\n)",
         read_svmlight,
     ),
 }
@@ -52,5 +52,21 @@ def read_text(path: Path, request: Request) -> Contents:
 
 def from_lines(sample: Sample, request: Request) -> Contents:
     """A table or a list of entries."""
-    kind = kind_of_list(sample, request) if request.name_column is None else None
-    return from_entries(sample, request, is_graph=kind == "edges") if kind else from_table(sample, request)
+    kind = request.kind or (kind_of(sample, request) if request.name_column is None else "table")
+    return (
+        from_table(sample, request)
+        if kind == "table"
+        else from_entries(sample, request, is_graph=kind == "edges")
+    )
+
+
+def read_lines(path: Path, request: Request) -> Contents:
+    return from_lines(sample_file(path, request), request)
+
+
+def read_triplets(path: Path, request: Request) -> Contents:
+    return from_entries(sample_file(path, request), request, is_graph=False)
+
+
+def read_edges(path: Path, request: Request) -> Contents:
+    return from_entries(sample_file(path, request), request, is_graph=True)

@@ -1,6 +1,6 @@
 """pandas DataFrames."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,22 @@ from scipy.sparse import csc_array
 from mpinmf.errors import InputError
 from mpinmf.io.canonical import NUMERIC_KINDS
 from mpinmf.io.dataset import Contents, Request
+from mpinmf.io.formats.tables.body import Faults
 from mpinmf.io.formats.tables.cells import MISSING, is_text
 from mpinmf.io.formats.tables.columns import Columns, Loaded, from_columns, holds_ids
+from mpinmf.io.formats.tables.entries import from_entries
+from mpinmf.io.formats.tables.sample import sample_text
 from mpinmf.io.formats.text import as_names
 
 
 def from_frame(frame: Any, request: Request, title: str) -> Contents:
     """The numeric columns. The index names the rows or, where it only counts, the leading ids."""
+    if request.kind in ("triplets", "edges"):
+        sample = sample_text(frame.to_csv(index=False), separator=",")
+        listed = from_entries(
+            sample, replace(request, header=True, decimal="."), is_graph=request.kind == "edges"
+        )
+        return replace(listed, description=listed.description.replace("comma-separated", title, 1))
     headings, dtypes = as_names(frame.columns), list(frame.dtypes)
     index = None if _only_counts(frame.index) else as_names(frame.index)
     notes: list[str] = []
@@ -41,17 +50,15 @@ def from_frame(frame: Any, request: Request, title: str) -> Contents:
         )
 
     def load(numeric: list[int], words: list[int]) -> Loaded:
-        faults: dict[int, Callable[[], InputError]] = {
-            j: partial(fault, j) for j in numeric if dtypes[j].kind not in NUMERIC_KINDS
-        }
+        faults: Faults = {j: partial(fault, j) for j in numeric if dtypes[j].kind not in NUMERIC_KINDS}
         numbers = frame if numeric == list(range(len(dtypes))) else frame.iloc[:, numeric]
         if faults:
             numbers = numbers.copy()
             numbers.isetitem([numeric.index(j) for j in faults], np.full((len(frame), len(faults)), np.nan))
-        return Loaded(_as_matrix(numbers, request, notes), cells, title, faults)
+        return _as_matrix(numbers, request, notes), cells, title, faults
 
-    columns = Columns(headings, not _only_counts(frame.columns), cells, holds_words, load)
-    return from_columns(columns, request, range(len(dtypes)), has_names, notes, index)
+    columns = Columns(headings, not _only_counts(frame.columns), cells, holds_words, has_names, load)
+    return from_columns(columns, request, range(len(dtypes)), notes, index)
 
 
 def _as_matrix(frame: Any, request: Request, notes: list[str]) -> Any:

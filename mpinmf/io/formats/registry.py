@@ -28,9 +28,9 @@ _BOEING_TYPES = tuple(f".{values}{symmetry}a" for values in "rip" for symmetry i
 
 FORMATS = {
     "mtx": Format("Matrix Market", "matrix_market.reader.read_matrix_market", (".mtx", ".mm")),
-    "table": Format("table", "tables.table.read_table", takes=(*_TEXT, "name_column")),
-    "triplets": Format("triplets", "tables.entries.read_triplets", (".triplets", ".coo"), _TEXT),
-    "edges": Format("edge list", "tables.entries.read_edges", (".edges", ".edgelist", ".el"), _TEXT),
+    "table": Format("table", "detection.read_lines", takes=(*_TEXT, "name_column")),
+    "triplets": Format("triplets", "detection.read_triplets", (".triplets", ".coo"), _TEXT),
+    "edges": Format("edge list", "detection.read_edges", (".edges", ".edgelist", ".el"), _TEXT),
     "docword": Format("UCI docword", "docword.read_docword"),
     "gct": Format("GCT", "gct.read_gct", (".gct",), ("decimal", *_COLUMNS)),
     "geo": Format("GEO", "geo.read_geo", (".soft",), ("decimal", *_COLUMNS)),

@@ -9,14 +9,12 @@ from typing import Any
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.detection import from_lines
-from mpinmf.io.formats.tables.entries import from_entries
 from mpinmf.io.formats.tables.sample import sample_text
-from mpinmf.io.formats.tables.table import from_table
 from mpinmf.runtime.optional import require
 
 
-def read_workbook(path: Path, request: Request, kind: str | None = None) -> Contents:
-    """The sheet that `variable` names, or the only one with a block of numbers. `kind` is its format."""
+def read_workbook(path: Path, request: Request) -> Contents:
+    """The sheet that `variable` names, or the only one with a block of numbers."""
     calamine = require("python_calamine", "reading a workbook")
     with path.open("rb") as file:
         book = calamine.CalamineWorkbook.from_filelike(file)
@@ -38,10 +36,7 @@ def read_workbook(path: Path, request: Request, kind: str | None = None) -> Cont
         for row in sheets[tables[0]]
     )
     sample = sample_text(text.getvalue(), separator="\t")
-    if kind in ("triplets", "edges"):
-        contents = from_entries(sample, request, is_graph=kind == "edges")
-    else:
-        contents = (from_table if kind else from_lines)(sample, request)
+    contents = from_lines(sample, request)
     others = f" (of {', '.join(filled)})" if filled[1:] else ""
     description = contents.description.replace("tab-separated", f"workbook, sheet {tables[0]}{others},", 1)
     return dataclasses.replace(contents, description=description)

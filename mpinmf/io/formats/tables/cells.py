@@ -1,10 +1,11 @@
 """What the text in a cell is: a number and in which convention, a missing value, or a name."""
 
-import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from mpinmf.errors import InputError
+import numpy as np
+
+from mpinmf.arrays import Array
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None"})
 
@@ -19,21 +20,11 @@ _NUMBERS = {
 }
 _TO_PYTHON = {mark: str.maketrans(f"{mark}\u2212", ".-", group + _SPACES) for mark, group in (".,", ",.")}
 _QUANTITY = re.compile(r"[-+(<>~=$€£¥ ]*[0-9][0-9.,' ]*[\s%$€£¥)*-]*")
-_WHOLE = re.compile(r"-?[0-9]{1,18}")
 _IDENTIFIER = re.compile(
-    r"(?i:(?:.*[ _.])?(?:ids?|index|idx|names?)|unnamed: 0|\.\.\.1|#|no\.?|row\.?names|year|date|"
+    r"(?i:(?:.*[ _.-])?(?:ids?|index|idx|names?)|unnamed: \d+|\.\.\.1|#|no\.?|row\.?names|year|date|"
     r"(?:sample|gene|cell|user|item|doc|document|patient|subject|node|row|country|barcode|feature)(?:s|id)?)"
     r"|.*[a-z]I[dD]"
 )
-_UNIT = re.compile(
-    r"\(.*\)|\[.*\]|°.*|[%‰$€£¥]|"
-    r"(?i:pp[mbt]|counts?|percent|deg ?[cf]|days?|years?|usd|eur|tpm|cpm|a\.?u\.?)|"
-    r"(?:[kMGdcmuµμnp]?(?:[gmsLlMNJWVK]|mol|Pa|Hz|Wh|cal|bar)|h|hr|min|ha|lb|ft|dB|mmHg|1(?=/))"
-    r"(?:\^?[23]|[²³])?(?:[/·].+| \w+-\d)?"
-)
-# What statistics offices print in place of a value that is withheld or does not apply.
-_WITHHELD = re.compile(r"[(\[](?:(?i:n\.?/?[ads]\.?|[xz])|[DSc])[)\]]")
-_HEADING = re.compile(r"(?i:x|v1|(?:label|class|cluster|group|term|word|symbol|type|category)(?:e?s)?)")
 
 
 def is_number(cell: str) -> bool:
@@ -48,31 +39,11 @@ def is_text(cell: str) -> bool:
 
 
 def holds_numbers(cells: Sequence[str]) -> bool:
-    if not any(map(is_text, cells)):
-        return any(cells)
-    filled = [cell for cell in cells if cell not in MISSING]
-    return 2 * sum(map(is_text, filled)) <= len(filled)
-
-
-def are_units(row: Sequence[str], numeric: Sequence[int]) -> bool:
-    """Whether a row is one of units. Its cells at `numeric` lie above numbers. A named row is data."""
-    cells = [row[j] for j in numeric if j < len(row)]
-    words = [cell for cell in cells if cell not in MISSING and cell != "-"]
-    names = (row[j].strip("#()[]:- ") for j in sorted(set(range(len(row))).difference(numeric)))
-    name = next(filter(None, names), "")
-    if (name or row[0].strip("#()[]: ")).lower() in ("unit", "units"):
-        return any(map(is_text, words))
-    if name or any(map(_WITHHELD.fullmatch, words)):
-        return False
-    if not words:
-        return not row[0] and "-" in cells
-    if 0 in numeric and row[0] in words and not _UNIT.fullmatch(row[0]):
-        return False
-    return all(map(is_text, words)) and 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) > len(words)
+    return any(cells) and 2 * sum(map(is_text, cells)) <= sum(cell not in MISSING for cell in cells)
 
 
 def is_whole(cell: str) -> bool:
-    return _WHOLE.fullmatch(cell) is not None
+    return cell.removeprefix("-").isdecimal() and cell.isascii() and len(cell) < 19
 
 
 def is_plain_whole(cell: str) -> bool:
@@ -87,24 +58,11 @@ def as_ids(cells: list[str]) -> list[str]:
 
 
 def could_name(cells: list[str]) -> bool:
-    """Whether each cell is text, a whole number or missing."""
     return all(cell in MISSING or is_whole(cell) or is_text(cell) for cell in as_ids(cells))
 
 
 def is_identifier(heading: str) -> bool:
-    """Whether a column's heading says that it identifies the rows."""
     return _IDENTIFIER.fullmatch(heading) is not None
-
-
-def names_one(heading: str) -> bool:
-    """A column headed `users` or `cells` may count them, where `user` identifies one."""
-    is_plural = heading.lower().endswith("s") and not heading.lower().endswith(("ids", "names"))
-    return is_identifier(heading) and not is_plural
-
-
-def is_heading(cell: str) -> bool:
-    """Whether the first line of a list is a word that heads such lists."""
-    return is_identifier(cell) or _HEADING.fullmatch(cell) is not None
 
 
 def is_counter(cells: Sequence[str]) -> bool:
@@ -112,55 +70,28 @@ def is_counter(cells: Sequence[str]) -> bool:
     return any(all(cell == str(i) for i, cell in enumerate(cells, start)) for start in (0, 1))
 
 
-def is_rising(cells: Sequence[str]) -> bool:
-    try:
-        return all(a < b for a, b in itertools.pairwise(float(cell.replace(",", ".")) for cell in cells))
-    except ValueError:
-        return False
+def as_floats(cells: Sequence[str]) -> Array:
+    """Rough values, before the decimal mark is settled. Text is NaN."""
+    return np.array([to_number(cell, ".") or to_number(cell, ",") for cell in cells], float)
 
 
-def is_monotone(cells: list[str]) -> bool:
-    return is_rising(cells) or is_rising(cells[::-1])
-
-
-def as_floats(cells: list[str]) -> list[float]:
-    """Rough values, before the decimal mark is settled."""
-    values = (to_number(cell, ".") or to_number(cell, ",") for cell in cells if is_number(cell))
-    return [value or 0.0 for value in values]
+def direction(cells: Sequence[str]) -> int:
+    """1 if the cells are rising numbers, -1 if falling ones, and else 0."""
+    values = as_floats(cells)
+    return int((values[1:] > values[:-1]).all()) or -int((values[1:] < values[:-1]).all())
 
 
 def are_years(cells: Sequence[str]) -> bool:
-    in_range = all(is_whole(cell) and 1800 <= int(cell) <= 2100 for cell in cells)
-    return in_range and (is_rising(cells) or is_rising(cells[::-1]))
+    return all(is_whole(cell) and 1800 <= int(cell) <= 2100 for cell in cells) and bool(direction(cells))
 
 
 def to_number(cell: str, decimal: str) -> float | None:
-    """The value, NaN if it is missing, or None if the cell is not a number with that decimal mark."""
-    if cell in MISSING:
-        return float("nan")
+    """The value, or None if the cell is not a number with that decimal mark."""
     if not _NUMBERS[decimal].fullmatch(cell):
-        return None
+        return float("nan") if cell in MISSING else None
     return float({"true": "1", "false": "0"}.get(cell.lower()) or cell.translate(_TO_PYTHON[decimal]))
 
 
-def proven_decimal(cells: Iterable[str]) -> str | None:
-    """The decimal mark of the first number that can be read in only one way."""
-    for cell in cells:
-        if "." in cell or "," in cell:
-            marks = [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(cell)]
-            if len(marks) == 1:
-                return marks[0]
-    return None
-
-
-def settle_decimal(cells: Sequence[str]) -> str:
-    """The decimal mark of all these cells. Raises InputError if they could have either."""
-    if mark := proven_decimal(cells):
-        return mark
-    for cell in cells:
-        if ("." in cell or "," in cell) and is_number(cell):
-            raise InputError(
-                f"{cell} could be {to_number(cell, '.'):g} or {to_number(cell, ','):g}, and no other number "
-                "tells. Give the decimal mark with --decimal . or --decimal ,"
-            )
-    return "."
+def decimal_marks(cell: str) -> list[str]:
+    """Those with which a cell that has a point or a comma is a number."""
+    return [mark for mark in ".," if _NUMBERS[mark].fullmatch(cell)] if "." in cell or "," in cell else []

@@ -1,7 +1,6 @@
 """Lists of entries: a row's id, a column's id and perhaps a value on each line."""
 
 import re
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy.sparse import coo_array
 
 from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
-from mpinmf.io.formats.tables.body import read_body, skipped
+from mpinmf.io.formats.tables.body import read_body
 from mpinmf.io.formats.tables.cells import (
     as_ids,
     is_counter,
@@ -17,8 +16,9 @@ from mpinmf.io.formats.tables.cells import (
     is_plain_whole,
     is_text,
 )
-from mpinmf.io.formats.tables.sample import Row, Sample, sample_file, usual_length
+from mpinmf.io.formats.tables.sample import COMMENT, Row, Sample, is_like, sample_text, split, usual
 from mpinmf.io.formats.tables.selection import selection
+from mpinmf.io.formats.tables.table import skipped
 from mpinmf.io.formats.text import as_names
 from mpinmf.runtime.optional import require
 
@@ -34,9 +34,12 @@ _ID_HEADINGS = [
         (False, "i|row|user|doc(?:ument)?|cell", "j|col(?:umn)?|item|movie|product|word|term|gene|feature"),
     )
 ]
-VALUE_HEADING = re.compile("weight|value|count|rating|score", re.IGNORECASE)
+_VALUE = re.compile("weight|value|count|rating|score", re.IGNORECASE)
 # Seconds or milliseconds since 1970, from 1995 to 2033.
 _TIME = re.compile(r"(?:[89]|1\d)\d{8}(?:\d{3})?")
+# networkx ends each edge with a dictionary of its attributes.
+_ATTRIBUTES = re.compile(r"\{(?:'.*)?\}$", re.MULTILINE)
+_WEIGHT = re.compile(r"'weight': (?:np\.\w+\()?([^,)}]+)")
 
 
 class Heading(NamedTuple):
@@ -56,18 +59,35 @@ def known_heading(cells: list[str]) -> Heading | None:
     return None
 
 
-def read_triplets(path: Path, request: Request) -> Contents:
-    return from_entries(sample_file(path, request), request, is_graph=False)
+def has_attributes(sample: Sample) -> bool:
+    return all(_ATTRIBUTES.search(" ".join(row.cells)) for row in sample.records)
 
 
-def read_edges(path: Path, request: Request) -> Contents:
-    return from_entries(sample_file(path, request), request, is_graph=True)
+def _plain(sample: Sample) -> tuple[Sample, int]:
+    """Without comments, and their number. pandas's own `comment` would also cut an id such as C#."""
+    with sample.opened() as file:
+        text, n_comments = file.read(), 0
+    if not any(sign in text for sign in "#%/{"):
+        return sample, 0
+    remarks = [row.cells for row in sample.rows if row.is_comment]
+
+    def kept(line: re.Match[str]) -> str:
+        nonlocal n_comments
+        cells = next(split([line[0]], sample.separator)).cells
+        is_data = cells not in remarks and is_like(cells, sample.model)
+        n_comments += not is_data
+        return line[0] if is_data else ""
+
+    text = COMMENT.sub(kept, text)
+    if has_attributes(sample):
+        return sample_text(_ATTRIBUTES.sub(lambda at: (_WEIGHT.findall(at[0]) or ["1"])[0], text)), n_comments
+    return sample_text(text, separator=sample.separator), n_comments
 
 
 def entry_rows(sample: Sample) -> list[Row]:
     """The sampled header, if any, and entries. Titles and counts above them have another width."""
     records = sample.records
-    width = usual_length([row._replace(cells=row.cells[: row.width]) for row in records])
+    width = usual([row.width for row in records])
     for i, row in enumerate(records[:10]):
         # R writes no heading above the rows' names.
         names = [below.cells[0] for below in records[i + 1 :]]
@@ -87,7 +107,7 @@ def entry_rows(sample: Sample) -> list[Row]:
 
 def _is_above(row: Row, width: int) -> bool:
     words = " ".join(row.cells).split()
-    return is_text(row.cells[0]) or (row.width < width and all(map(str.isdecimal, words)))
+    return is_text(row.cells[0]) or (row.width != width and row.width <= 3 and all(map(str.isdecimal, words)))
 
 
 def has_header(rows: list[Row]) -> bool:
@@ -102,6 +122,8 @@ def has_header(rows: list[Row]) -> bool:
 
 def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Contents:
     """Ids become names, in sorted order. Entries that repeat are summed."""
+    is_networkx = has_attributes(sample)
+    sample, n_comments = _plain(sample)
     rows = entry_rows(sample)
     is_headed = has_header(rows) if request.header is None else request.header
     width = max(row.width for row in rows[:2])
@@ -111,17 +133,14 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
     ids = [cell for row in rows[is_headed:] for j in pair for cell in row.cells[j : j + 1]]
     are_numbers = all(map(is_plain_whole, ids))
     for texts in ([], pair) if are_numbers else (pair,):
-        body = read_body(
-            sample, first_line, width, value, texts, request.decimal, has_comments=True
-        ).checked()
+        body = read_body(sample, first_line, width, value, texts, request.decimal).checked()
         if all(body.frame[j].dtype.kind == "i" for j in pair):
             break
     sources, targets = (body.frame[j].to_numpy() for j in pair)
     values = body.numbers[:, 0] if value else np.ones(len(sources))
     notes = [f"further columns left out: {', '.join(str(j + 1) for j in further)}"] if further else []
-    # As in Matrix Market, the first line may give the numbers of rows, columns and entries.
-    is_sized = not texts and not is_headed and len(values) > 3 and values[0] == len(values) - 1
-    if is_sized and sources[0] == sources.max() and targets[0] == targets.max():
+    # The first line may give the numbers of rows, columns and entries, or of nodes and edges.
+    if not texts and not is_headed and _gives_sizes(sources, targets, values if value else targets):
         sources, targets, values = sources[1:], targets[1:], values[1:]
         notes.append(f"a line of sizes skipped: {' '.join(rows[0].cells[:width])}")
     if texts and "" in (ids := [*set(sources), *set(targets)]):
@@ -150,14 +169,21 @@ def from_entries(sample: Sample, request: Request, *, is_graph: bool) -> Content
     remarks.append(
         "rows and columns are the same nodes" if is_square else "rows and columns have their own ids"
     )
-    if sample.has_attributes:
+    if is_networkx:
         remarks.append("networkx's attribute 'weight', or else 1")
-    remarks += skipped(sum(row.first_line < rows[0].first_line for row in sample.rows) + body.n_comments)
+    remarks[-1] += skipped(sum(row.first_line < rows[0].first_line for row in sample.rows) + n_comments)
     if repeats := len(i) - matrix.nnz:
         remarks.append(f"{repeats:,} repeated entries summed")
     return Contents(
         matrix, ", ".join(remarks + notes), as_names(row_ids), as_names(column_ids), notes=tuple(notes)
     )
+
+
+def _gives_sizes(sources: Any, targets: Any, last: Any) -> bool:
+    """Whether the first line ends in the number of the others, after bounds on their ids."""
+    n = len(last) - 1
+    bound = sources[0] if last is targets else targets[0]
+    return n > 2 and last[0] == n and sources[0] >= sources[1:].max() and bound >= targets[1:].max()
 
 
 def _columns(
@@ -180,7 +206,7 @@ def _columns(
         return pair, chosen[2:], []
     rest = [j for j in used if j not in pair]
     cells = {j: [cell for row in rows[is_headed:] for cell in row.cells[j : j + 1]] for j in rest}
-    values = [j for j in rest if VALUE_HEADING.fullmatch(headings[j])] or [
+    values = [j for j in rest if _VALUE.fullmatch(headings[j])] or [
         j for j in rest if not all(is_text(cell) or _TIME.fullmatch(cell) for cell in cells[j])
     ]
     if is_headed and len(values) > 1:

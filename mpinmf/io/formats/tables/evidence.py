@@ -1,129 +1,131 @@
-"""What a table's own numbers say of its columns: which are a key, and which are annotation.
-
-Columns are numbered here as in the m x n array of numbers. A heading is no evidence.
-"""
+"""What the m x n numbers of a table say of its columns: which are a key, and which are annotation."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from mpinmf.arrays import Array
+from mpinmf.io.formats.tables.cells import is_counter
 
 FEW = 3
 """The most columns that are one key, or one kind of annotation."""
-GRID = "are a grid"
-_SAMPLED_CELLS, _HEAD = 200_000, 5000
+_GRID, _SAMPLED_CELLS, _HEAD = "are a grid", 200_000, 5000
+Finding = tuple[list[int], str, Literal["key", "annotation", "entries", "doubtful"]]
+"""Columns that look like no data, what their numbers do, and the verdict. The last two are questions."""
 
 
-class Finding(NamedTuple):
-    """Columns that look like no data. Firm evidence sets them aside, and any other is a question."""
+def judge(numbers: Array, names: list[str], runs: Array) -> list[Finding]:
+    """`names` are those of the rows, if any. `runs` counts the columns of text before each column."""
+    (m, n), found = numbers.shape, _key(numbers, names)
+    # Some instruments write the coordinates last.
+    trailing = _key(numbers[:, ::-1], []) if not found and n > 3 else []
+    found += [([n - 1 - j for j in key], what, "key") for key, what, _ in trailing if what == _GRID]
+    if is_narrow := is_counter(names) and n <= 2 + FEW:
+        if found and len(found[0][0]) == 2 and (n == 3 or found[0][1] != _GRID):
+            return [(*found[0][:2], "entries")]
+        if not found and are_entries(numbers[:_HEAD], is_bare=False):
+            return [([0, 1], "are like pairs of ids", "entries")]
+    rows = numbers[:: 1 + m // max(100, _SAMPLED_CELLS // n)].astype(float)
+    rows[np.isinf(rows)] = np.nan
+    squares = np.nansum(np.square(rows / (np.nanmax(abs(rows), initial=0) or 1)), axis=0)
+    for rule in (
+        lambda rest: _among_text(rows, squares, np.split(rest, np.flatnonzero(np.diff(runs[rest])) + 1)),
+        lambda rest: _constant(numbers, rows, rest),
+        lambda rest: _dominant(rows, squares, rest) or _lengths(rows, rest),
+    ):
+        rest = sorted(set(range(n)).difference(*(columns for columns, *_ in found)))
+        found += rule(rest) if rest[1:] else []
+    # After two columns of whole numbers and a value, the odd column may be the time of each entry.
+    if is_narrow and found and found[0][2] == "doubtful" and found[0][0][0] > 1 and _are_whole(rows[:, :2]):
+        return [(*found[0][:2], "entries")]
+    return found
 
-    columns: list[int]
-    what: str
-    is_firm: bool
 
-
-def find_key(numbers: Array, names: Sequence[str] | None) -> Finding | None:
+def _key(numbers: Array, names: list[str]) -> list[Finding]:
     """The leading columns whose values each repeat, but never together, perhaps with the rows' names.
 
     Unrelated columns would repeat together in a Poisson number of pairs of rows, as birthdays do.
     """
-    m, n = numbers.shape
-    head = numbers[:_HEAD, : min(FEW, n - 1)]
-    # Sorting all the rows is slow, and the first ones rule out most tables.
-    if m > 10 * _HEAD and not names:
-        is_measured = not _are_whole(head[:, 0]) and len(np.unique(head[:, 0])) == _HEAD
-        if is_measured or 2 * len(np.unique(head, axis=0)) < _HEAD:
-            return None
-    repeating = [np.array(names)] if names and 2 * len(set(names)) <= m else []
+    m, leading = len(numbers), numbers[:, : min(FEW, numbers.shape[1] - 1)]
+    repeating = [np.unique(names, return_inverse=True)[1]] if names and 2 * len(set(names)) <= m else []
     joint, chance, cells, is_sorted = np.zeros(m, np.int64), m * (m - 1) / 2, 1, False
-    for size, values in enumerate([*repeating, *numbers.T[: min(FEW, n - 1)]], 1):
-        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if len(counts) == m:
-            return None
+    # Sorting all the rows is slow, and the first ones rule out most tables.
+    if m > 10 * _HEAD and not repeating and 2 * len(np.unique(leading[:_HEAD], axis=0)) < _HEAD:
+        return []
+    for size, codes in enumerate(map(_levels, [*repeating, *leading.T]), 1):
+        if len(counts := np.bincount(codes)) == m:
+            break
         # Sparse data repeats only its zeros, and its columns may well avoid each other's.
         chance *= _pairs(np.sort(counts)[:-1]) / math.comb(m, 2) if len(counts) > 1 else 1
-        cells *= len(counts)
         is_sorted |= 1 < len(counts) == 1 + np.count_nonzero(np.diff(codes))
         _, joint, together = np.unique(joint * len(counts) + codes, return_inverse=True, return_counts=True)
-        key, repeats = list(range(size - len(repeating))), _pairs(together)
+        key, repeats, cells = list(range(size - len(repeating))), _pairs(together), cells * len(counts)
         is_no_accident = m >= 12 or (is_sorted and (m >= 9 or (numbers[:, key] > 9).any()))
         if not repeats and cells == m and is_no_accident:
-            return Finding(key, GRID, True)
+            is_flat = len(key) == 2 < leading.shape[1] and not np.ptp(leading[:, 2])
+            return [(key + [2] * is_flat, _GRID, "key")]
         # Chance would give this about once in a million tables, or once in a thousand.
         if size > 1 and chance >= 7 + 7 * repeats:
-            return Finding(key, "repeat, but never together", chance >= 14)
-        if len(key) == size == 2 and 50 * repeats < m and _are_sparse_entries(numbers):
-            return Finding(key, "are spread like ids, and hardly repeat together", False)
+            return [(key, "repeat, but never together", "key" if chance >= 14 else "doubtful")]
         if not repeats:
-            return None
-    return None
+            break
+    return []
 
 
-def trailing_grid(numbers: Array) -> Finding | None:
-    """Some instruments write the coordinates last."""
-    key, n = find_key(numbers[:, ::-1], None), numbers.shape[1]
-    return (
-        key._replace(columns=[n - 1 - j for j in key.columns]) if key and key.what == GRID and n > 3 else None
-    )
+def _levels(values: Array) -> Array:
+    """A number from 0 for each distinct value. A stage's measured positions scatter about even steps."""
+    levels, codes = np.unique(values, return_inverse=True)
+    if 2 * len(levels) < max(10, len(values)) or not np.isfinite(levels).all() or _are_whole(levels):
+        return codes
+    steps = np.diff(levels) / np.diff(levels).max()
+    return np.cumsum([0, *(steps > 0.5)])[codes] if ((steps < 0.1) | (steps > 0.8)).all() else codes
 
 
 def _pairs(counts: Array) -> int:
     return int(counts @ (counts - 1)) // 2
 
 
-def _are_sparse_entries(numbers: Array) -> bool:
-    """Ids are drawn evenly from the first one on, which counts are not, and the values are unlike them."""
-    ids, values = numbers[:, :2], numbers[:, 2]
-    if len(ids) < 30 or numbers.shape[1] > 2 + FEW or not _are_whole(ids):
+def are_entries(numbers: Array, *, is_bare: bool) -> bool:
+    """Whether the first two of a few columns are more like ids than counts. A header asks more of them."""
+    ids, values, m = numbers[:, :2], numbers[:, 2:3], len(numbers)
+    if not np.isfinite(ids).all() or not _are_whole(ids):
         return False
+    nodes, n_distinct = np.unique(ids), np.array([len(np.unique(side)) for side in ids.T])
+    is_key, is_sorted = len(np.unique(ids, axis=0)) >= 0.98 * m, (np.diff(ids, axis=0) >= 0).all(axis=0)
+    # Ids are drawn evenly from the first one on, which counts are not.
     low, middle, high = np.quantile(ids, [0.02, 0.5, 1], axis=0)
-    is_even = (low < 0.1 * high) & (middle > 0.35 * high)
-    return bool(is_even.any() and (not _are_whole(values) or 10 * np.median(values) < middle.min()))
+    is_even = (m >= 30) & (low < 0.1 * high) & (middle > 0.35 * high) & (high > 9)
+    are_unlike = values.size > 0 and (not _are_whole(values) or 10 * np.median(values) < middle.max())
+    if not is_bare or numbers.shape[1] > 3 or not values.all():
+        is_grouped = m >= 12 and (is_sorted & (2 * n_distinct <= m) & (is_bare | (n_distinct > 1))).any()
+        return is_key and bool(is_grouped or (is_even.any() and are_unlike))
+    # A graph's nodes are numbered from the first on, or else far apart and yet used again.
+    span = np.ptp(nodes)
+    are_nodes = nodes[0] <= 1 if len(nodes) > 0.7 * span else len(nodes) <= min(m + 1, span / 4)
+    is_listed = (m >= 5 and (is_sorted & (is_key | (n_distinct > 3))).any()) or is_even.all()
+    return bool(is_listed or np.unique(values).size == 1 or (is_key and (are_nodes or are_unlike)))
 
 
-def find_annotation(numbers: Array, runs: list[list[int]]) -> Iterator[Finding]:
-    """Columns unlike the rest. Text divides the columns into `runs`. No column is found twice."""
-    m, n = numbers.shape
-    rows = numbers[:: 1 + m // max(100, _SAMPLED_CELLS // n)].astype(float)
-    rows[np.isinf(rows)] = np.nan
-    squares = np.nansum(np.square(rows / (np.nanmax(abs(rows), initial=0) or 1)), axis=0)
-    rest = list(range(n))
-    for finding in _among_text(rows, squares, runs):
-        yield finding
-        rest = [j for j in rest if j not in finding.columns]
-    if m >= 3 and (constant := _constant(numbers, rows, rest)):
-        yield Finding(constant, "are constant", True)
-        rest = [j for j in rest if j not in constant]
-    if m >= 3 and len(rest) > 1:
-        yield from _dominant(rows, squares, rest) or _odd_first(rows, rest)
-
-
-def _among_text(rows: Array, squares: Array, runs: list[list[int]]) -> list[Finding]:
+def _among_text(rows: Array, squares: Array, runs: list[Array]) -> list[Finding]:
     """The data is the last run that is not far shorter than another. Numbers like it are data anywhere."""
     data = next(run for run in reversed(runs) if len(run) >= max(map(len, runs)) // FEW - 1)
-    others = [j for run in runs if run is not data for j in run]
+    others = [j for run in runs if run is not data for j in run.tolist()]
     if not 0 < len(others) <= 3 * FEW:
         return []
-    low, high, are_counts = squares[data].min(), squares[data].max(), _are_whole(rows[:, data])
-    unlike = [
-        j
-        for j in others
-        if not low / 10 < squares[j] < 10 * high or (are_counts and not _are_whole(rows[:, j]))
-    ]
+    low, high, are_counts = squares[data].min() / 10, 10 * squares[data].max(), _are_whole(rows[:, data])
+    unlike = [j for j in others if not low < squares[j] < high or are_counts > _are_whole(rows[:, j])]
     are_large = (squares[j] > 100 * np.median(squares[data]) and _is_like_ids(rows[:, j]) for j in others)
     # Lists of positions, such as 50;90, have come as NaN.
     is_firm = unlike == others and (any(are_large) or int(np.isnan(rows[:, others]).all(axis=0).sum()) > 1)
     # The interval's length may follow the last text.
-    spans = rows[:, [data[0]]] - np.diff(rows[:, others])
-    length = data[:1] * (len(data) > 1 and bool(np.isin(spans, (0, 1)).all(axis=0).any()))
-    what = "lie among text, and are unlike the other numbers"
-    return [Finding(others + length * is_firm, what, is_firm)] if squares[unlike].any() or is_firm else []
+    is_length = np.isin(rows[:, [data[0]]] - np.diff(rows[:, others]), (0, 1)).all(axis=0).any()
+    others += data[:1].tolist() * bool(is_firm and len(data) > 1 and is_length)
+    what = "lie among text, and are unlike the others"
+    return [(others, what, "annotation" if is_firm else "doubtful")] * bool(is_firm or squares[unlike].any())
 
 
-def _constant(numbers: Array, rows: Array, rest: list[int]) -> list[int]:
+def _constant(numbers: Array, rows: Array, rest: list[int]) -> list[Finding]:
     """A column of a small count table may be constant by chance, but not where all the others vary freely."""
     is_constant = (rows == rows[0]).all(axis=0) & (rows[0] != 0)
     constant, varying = [j for j in rest if is_constant[j]], [j for j in rest if not is_constant[j]]
@@ -131,7 +133,8 @@ def _constant(numbers: Array, rows: Array, rest: list[int]) -> list[int]:
         return []
     is_at_edge = not any(varying[0] < j < varying[-1] for j in constant)
     is_odd = is_at_edge and len(rows) >= 10 and (rows[1:, varying] != rows[:-1, varying]).mean() > 0.8
-    return constant if is_odd or not (abs(rows[:, varying]) >= rows[0, constant].min() / 10).any() else []
+    is_large = len(rows) > 2 and not (abs(rows[:, varying]) >= rows[0, constant].min() / 10).any()
+    return [(constant, "are constant", "annotation")] * bool(is_odd or is_large)
 
 
 def _dominant(rows: Array, squares: Array, rest: list[int]) -> list[Finding]:
@@ -144,31 +147,27 @@ def _dominant(rows: Array, squares: Array, rest: list[int]) -> list[Finding]:
             continue
         first, gaps = rows[:, few[0]], rows[:, few[-1]] - rows[:, few[0]]
         if few == rest[:2] and ratio > 1e4 and gaps.min() > 0 and 10 * gaps.sum() < first.sum():
-            return [Finding(few, "are the ends of intervals", True)]
+            return [(few, "are the ends of intervals", "annotation")]
         is_at_edge = all(j in rest[:FEW] or j > remaining[-1] for j in few)
         # A large sample rises with the others, and an id does not.
         is_sample = len(rows) >= 10 and _agreement(first, rows[:, remaining].sum(axis=1)) > 0.5
         if ratio > 1e4 or (is_at_edge and np.nanmedian(first) >= 500 and not is_sample):
-            return [Finding(few, "hold nearly all of the norm, and look like ids or positions", False)]
+            return [(few, "hold nearly all of the norm, and look like ids or positions", "doubtful")]
     return []
 
 
-def _odd_first(rows: Array, rest: list[int]) -> list[Finding]:
-    """A length or an id before counts, which may outweigh it. Unlike them, it is large in every row."""
-    first, counts = rows[:, rest[0]], rows[:, rest[1:6]]
-    if len(rows) < 30 or len(rest) < 3 or not _is_like_ids(first, 0.3) or np.nanmedian(first) < 200:
+def _lengths(rows: Array, rest: list[int]) -> list[Finding]:
+    """A length or an id before counts, perhaps with its twin. Unlike them, it is large in every row."""
+    size = 1 + (len(rest) > 3 and _agreement(*rows[:, rest[:2]].T) > 0.9)
+    first, counts = rows[:, rest[0]], np.nan_to_num(rows[:, rest[size : size + 6]])
+    if len(rows) < 6 or counts.shape[1] < 2 or not (first > 0).all() or np.median(first) < 200:
         return []
-    totals = counts.sum(axis=1)
+    totals, floors = counts.sum(axis=1), np.quantile(counts, 0.1, axis=0) / (counts.mean(axis=0) + 1e-300)
     least = min(_agreement(column, totals - column) for column in counts.T)
-    is_apart = (
-        least > 0.5
-        and _agreement(first, totals) < least - 0.3
-        and np.nanmedian(first) > 2 * np.median(counts)
-    )
-    has_no_zeros = len(rows) >= 100 and (rows[:, rest[1:]] == 0).mean(axis=0).min() > 0.05
-    return [Finding(rest[:1], "are large in every row, and unlike the others", False)] * bool(
-        is_apart or has_no_zeros
-    )
+    is_apart = least > 0.5 and _agreement(first, totals) < least - 0.3
+    is_high = np.quantile(first, 0.1) / first.mean() > 2 * floors.max()
+    is_length = is_high and (is_apart or (len(rows) >= 100 and not floors.any() and _is_like_ids(first, 0.3)))
+    return [(rest[:size], "are large in every row, and unlike the others", "doubtful")] * bool(is_length)
 
 
 def _is_like_ids(column: Array, distinct: float = 0.8) -> bool:
@@ -185,5 +184,4 @@ def _are_whole(values: Array) -> bool:
 
 def _agreement(first: Array, second: Array) -> float:
     """Spearman's correlation, with ties in the order of the rows."""
-    ranks = np.argsort(np.argsort([first, second], kind="stable"))
-    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
+    return float(np.corrcoef(np.argsort(np.argsort([first, second], kind="stable")))[0, 1])

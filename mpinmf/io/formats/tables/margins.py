@@ -8,76 +8,43 @@ import numpy as np
 from mpinmf.arrays import Array
 
 _TOTAL = re.compile(r"(?:.*[ _.])?(?:totals?|sums?|all)(?:[ _.:].*)?", re.IGNORECASE)
-_FOOTER = re.compile(r"[*#©]|(?:source|note)s?\b|.*: ", re.IGNORECASE)
-# HTSeq's and STAR's.
-_SUMMARY = re.compile("__[a-z]|N_(?:unmapped|multimapping|noFeature|ambiguous)$")
-_MOST_DECIMALS = 6
+_REMARK = re.compile(r"[*#©]|(?:source|note)s?\b|.*: |\S+ \S+ \S", re.IGNORECASE)
+# HTSeq and STAR list the reads that they gave to no gene.
+_UNASSIGNED = re.compile("__[a-zA-Z_]*[a-z]$|N_(?:unmapped|multimapping|noFeature|ambiguous)$")
 
 
 def without_margins(
-    numbers: Array,
-    rows: list[str] | None,
-    columns: list[str],
-    kept_rows: Collection[str],
-    kept_columns: Collection[str],
-    notes: list[str],
+    numbers: Array, rows: list[str], columns: list[str], kept: tuple[Collection[str], ...], notes: list[str]
 ) -> tuple[slice, slice]:
-    """The rows and columns that are data. Each that is not is noted."""
-    bottom, rows = len(numbers), rows or []
-    while rows and bottom and _FOOTER.match(rows[bottom - 1]) and np.isnan(numbers[bottom - 1]).all():
-        bottom -= 1
-        notes.append(f"a footer skipped: {rows[bottom][:60]}")
-    rows, numbers = rows[:bottom], numbers[:bottom]
-    sides = ("row", rows, kept_rows, numbers), ("column", columns, kept_columns, numbers.T)
+    """The rows and columns that are data. Each that is not is noted. Those with `kept` names all stay."""
+    rows = rows.copy()
+    while rows and _REMARK.match(rows[-1]) and np.isnan(numbers[len(rows) - 1]).all():
+        notes.append(f"a footer skipped: {rows.pop()[:60]}")
+        numbers = numbers[:-1]
+    sides = ("row", rows, kept[0], numbers), ("column", columns, kept[1], numbers.T)
     # pandas' margins may be means of the raw records, which the table cannot confirm.
-    are_margins = all(names[1:] and names[-1] == "All" and "All" not in kept for _, names, kept, _ in sides)
+    are_margins = all(names[1:] and names[-1] == "All" and "All" not in own for _, names, own, _ in sides)
     staying = []
-    for kind, names, kept, lines in sides:
-        start, stop = 0, len(lines)
-        if names and names[-1] not in kept and (are_margins or _is_total(names[-1], lines[-1], lines[:-1])):
-            stop -= 1
-        elif names and names[0] not in kept and _is_total(names[0], lines[0], lines[1:]):
-            start = 1
-        if stop - start < len(lines):
-            notes.append(f"totals left out: {kind} {names[start - 1]}")
-        if marked := _summaries(names[:stop], lines[:stop], kept):
-            start, stop = (start, marked.start) if marked.start else (marked.stop, stop)
+    for kind, names, own, lines in sides:
+        is_last = names and names[-1] not in own and (are_margins or _is_total(names[-1], lines[::-1]))
+        is_first = names and names[0] not in own and not is_last and _is_total(names[0], lines)
+        start, stop = int(bool(is_first)), len(lines) - bool(is_last)
+        notes += [f"totals left out: {kind} {names[start - 1]}"] if is_first or is_last else []
+        marked = [i for i, name in enumerate(names) if _UNASSIGNED.match(name) and name not in own]
+        if 1 < len(marked) < min(7, stop) and marked in ([*range(len(marked))], [*range(marked[0], stop)]):
+            start, stop = (start, marked[0]) if marked[0] else (len(marked), stop)
             notes.append(f"counts of unassigned reads left out: {kind} {', '.join(names[i] for i in marked)}")
         staying.append(slice(start, stop))
     return staying[0], staying[1]
 
 
-def _summaries(names: list[str], lines: Array, kept: Collection[str]) -> range:
-    """The few lines at one end that alone have a counting program's mark, and far exceed a usual line."""
-    if not any(map(_SUMMARY.match, names[:1] + names[-1:])):
-        return range(0)
-    marked = [i for i, name in enumerate(names) if _SUMMARY.match(name) and name not in kept]
-    run, sums = range(min(marked, default=0), max(marked, default=-1) + 1), np.nansum(lines, axis=1)
-    is_few = 0 < len(marked) == len(run) <= min(6, len(names) - 2)
-    return run if is_few and sums[run].max() > 5 * np.median(np.delete(sums, run)) else range(0)
-
-
-def _is_total(name: str, line: Array, others: Array) -> bool:
-    """Whether a line is named as the sum of the others, and is, to the rounding of their digits."""
-    if len(others) < 2 or not _TOTAL.fullmatch(name):
+def _is_total(name: str, lines: Array) -> bool:
+    """Whether the first line is named as the sum of the others, and is, to the rounding of their digits."""
+    if len(lines) < 3 or not _TOTAL.fullmatch(name):
         return False
-    known = np.isfinite(line)
-    gaps = abs(np.nansum(others, axis=0, dtype=np.float64) - line)[known]
-    sizes = abs(line[known].astype(np.float64))
-    # Rounding alone would let any small count pass for the sum of many others.
-    if not sizes.any() or not gaps.sum() <= 0.01 * sizes.sum():
-        return False
-    # Many programs write six significant digits.
-    gaps -= 1e-5 * sizes
-    if (gaps <= 0).all():
-        return True
-    return bool((gaps <= (_rounding(line) + sum(map(_rounding, others)))[known]).all())
-
-
-def _rounding(values: Array) -> Array:
-    """Half a unit in the last decimal place of each."""
-    values = np.nan_to_num(values.astype(np.float64))
-    halves = np.zeros(len(values))
-    for decimals in range(_MOST_DECIMALS, -1, -1):
-        halves[np.isclose(values.round(decimals), values, rtol=1e-7, atol=0)] = 0.5 * 10.0**-decimals
-    return halves
+    lines = np.nan_to_num(lines[:, np.isfinite(lines[0])].astype(np.float64))
+    gaps, sizes, halves = abs(lines[1:].sum(axis=0) - lines[0]), abs(lines[0]), np.zeros(lines.shape)
+    for decimals in range(6, -1, -1):
+        halves[np.isclose(lines.round(decimals), lines, rtol=1e-7, atol=0)] = 0.5 * 10.0**-decimals
+    # Many programs write six digits. Rounding alone would let any small count pass for a long sum.
+    return bool(gaps.sum() < 0.01 * sizes.sum() and (gaps <= 1e-5 * sizes + halves.sum(axis=0)).all())
