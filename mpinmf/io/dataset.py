@@ -29,6 +29,8 @@ class Dataset:
         Where the rows are pixels: `W[:, j].reshape(image_shape)` is a map.
     notes : tuple of str
         The rows and columns that were set aside. A result repeats them.
+    batches : ndarray of shape (m,), optional
+        Each row's batch, whose effects a fit takes out.
 
     Examples
     --------
@@ -46,6 +48,7 @@ class Dataset:
     labels: Array | None = None
     image_shape: tuple[int, int] | None = None
     notes: tuple[str, ...] = ()
+    batches: Array | None = None
 
 
 @dataclass(frozen=True)

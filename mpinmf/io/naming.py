@@ -22,7 +22,7 @@ _HEADING = re.compile(r"(?i)x|v1|(?:label|class|cluster|group|term|word|symbol|t
 def annotate(
     dataset: Dataset, given: dict[str, Any], contents: Contents, encoding: str | None, transposed: bool
 ) -> Dataset:
-    """`dataset` with each of `row_names`, `column_names` and `labels` that is in `given`."""
+    """`dataset` with each of `row_names`, `column_names`, `labels` and `batch_key` that is in `given`."""
     source = dataset
     for field, value in given.items():
         # Labels may refer to the rows by the names just given, or by those in the source.
@@ -34,8 +34,9 @@ def annotate(
         option = f"--{field.replace('_', '-')} {origin or ''}".rstrip()
         of_columns = contents.column_vectors if (field == "column_names") != transposed else {}
         own = dataclasses.replace(contents, vectors=contents.vectors | of_columns)
+        kind = "labels" if field == "batch_key" else field
         try:
-            values, remark = _values(value, field, count, known, dataset, own, encoding)
+            values, remark = _values(value, kind, count, known, dataset, own, encoding)
         except InputError as error:
             raise InputError(f"{option}: {error}") from error
         except (OSError, EOFError, ValueError, csv.Error) as error:
@@ -45,7 +46,11 @@ def annotate(
             if len(values) - other in (0, 1):
                 hint += " It would fit the other side. Names and labels apply after --transpose."
             raise InputError(f"{option} has {len(values):,} entries, but there are {count:,} {side}.{hint}")
-        changes: dict[str, Any] = {field: _as_labels(values) if field == "labels" else as_names(values)}
+        changes: dict[str, Any] = {
+            "batches" if field == "batch_key" else field: (_as_labels if kind == "labels" else as_names)(
+                values
+            )
+        }
         if origin:
             changes["description"] = f"{dataset.description}; {field.replace('_', ' ')} from {origin}{remark}"
         dataset = dataclasses.replace(dataset, **changes)

@@ -34,6 +34,7 @@ def read(
     row_names: Any = None,
     column_names: Any = None,
     labels: Any = None,
+    batch_key: Any = None,
     header: bool | None = None,
     name_column: bool | None = None,
     columns: Any = None,
@@ -60,6 +61,8 @@ def read(
         Whether the source has its samples in columns. Names, labels and `image_shape` apply afterwards.
     row_names, column_names, labels : sequence, path or str, optional
         m, n and m values; a file of them; or the name of a column or variable of the source.
+    batch_key : sequence, path or str, optional
+        Each row's batch, given as `labels` is.
     header, name_column : bool, optional
         Whether a table's first line, and its first column, hold names.
     columns, drop_columns : str or sequence, optional
@@ -95,7 +98,7 @@ def read(
         raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}.")
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
-    given = {"row_names": row_names, "column_names": column_names, "labels": labels}
+    given = {"row_names": row_names, "column_names": column_names, "labels": labels, "batch_key": batch_key}
     given = {field: value for field, value in given.items() if value is not None}
     # Unlike Path.is_file, this takes a column's name that is too long for a file's.
     vectors = tuple(name for name in given.values() if isinstance(name, str) and not os.path.isfile(name))  # noqa: PTH113
