@@ -203,3 +203,59 @@ def test_columns_that_are_never_zero_together_are_no_key(decimals):
     values = np.random.default_rng(0).uniform(1, 3000, (200, 5)).round(decimals)
     values[:100, 0] = values[100:, 1] = 0
     np.testing.assert_array_equal(read(pd.DataFrame(values)).matrix, values)
+
+
+def test_a_length_and_its_twin_are_asked_about(saved):
+    path = saved(annotated(Length=LENGTHS, Effective=LENGTHS - 150.5).to_csv())
+    assert "--drop-columns 2-3" in refusal(path)
+
+
+@pytest.mark.parametrize("headings", [["X", "Y"], ["", ""], ["X", "Y", "Z"]])
+@pytest.mark.parametrize("scatter", [0, 0.002])
+def test_maps_as_instruments_save_them(saved, headings, scatter):
+    rng = np.random.default_rng(2)
+    spectra = pd.DataFrame(rng.uniform(100, 900, (30, 4)).round(1), columns=[400.5, 800.5, 1200.5, 1600.5])
+    places = np.column_stack(np.divmod(np.arange(30), 6)) / 2 + rng.normal(0, scatter, (30, 2))
+    stage = pd.DataFrame(np.pad(places, [(0, 0), (0, len(headings) - 2)]), columns=headings)
+    dataset = read(saved(pd.concat([stage, spectra], axis=1).to_csv(index=False, sep="\t")))
+    np.testing.assert_array_equal(dataset.matrix, spectra)
+
+
+@pytest.mark.parametrize("above", ["4 5\n", "4 4 5\n", "4\n5\n"])
+def test_lines_of_counts_are_no_edges(saved, above):
+    dataset = read(saved(above + "1 2\n1 3\n2 3\n3 4\n4 1\n", "a.edges"))
+    assert (dataset.row_names, dataset.matrix.sum()) == (list("1234"), 5)
+
+
+@pytest.mark.parametrize("headings", [["User-ID", "ISBN", "Rating"], ["id_1", "id_2"], ["a", "b"]])
+def test_no_heading_hides_a_list_of_entries(saved, headings):
+    frame = RATINGS.assign(f=RATINGS.f + 10**6).iloc[:, : len(headings)].set_axis(headings, axis=1)
+    assert "--format triplets" in refusal(saved(frame.to_csv(index=False)))
+
+
+def test_a_frame_or_parquet_may_list_entries(tmp_path):
+    RATINGS.to_parquet(tmp_path / "a.parquet")
+    for source in (RATINGS, tmp_path / "a.parquet"):
+        np.testing.assert_array_equal(dense(read(source, format="triplets").matrix), STARS)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_narrow_bare_tables_are_told_from_lists(saved, seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(rng.choice([2, 30, 500]), (40, 2 + seed % 2))
+    np.testing.assert_array_equal(
+        read(saved(pd.DataFrame(counts).to_csv(header=False, index=False))).matrix, counts
+    )
+    pairs = rng.permutation(np.unique(rng.integers(0, 20, (40, 2)), axis=0))
+    listed = pd.DataFrame(np.column_stack([pairs, rng.integers(1, 6, len(pairs))])[:, : 2 + seed % 2])
+    assert "--format triplets" in refusal(saved(listed.to_csv(header=False, index=False)))
+
+
+def test_a_counted_word_is_not_dropped_on_its_heading(saved):
+    frame = pd.DataFrame({"cell": [0, 2, 0, 1], "wall": [3, 0, 1, 1]})
+    for source in (frame, saved(frame.to_csv(index=False))):
+        assert read(source).column_names[0] == "cell"
+
+
+def test_a_sentence_below_the_table_is_a_footer(saved):
+    check(read(saved(FRAME.to_csv() + ",,,,\nCounts are raw.,,,,\n")), X, TREES, LETTERS)

@@ -289,7 +289,7 @@ def test_labels_and_names_are_matched_by_name(saved):
     assert read(FRAME, labels=series).labels.tolist() == list("pqrs")
     with pytest.raises(InputError, match=r"several columns could be the labels \(group, age\)"):
         read(FRAME, labels=saved(meta.assign(age=3).to_csv()))
-    for renamed in (series.rename({"ash": "fir"}), series.rename(str.upper)):
+    for renamed in (series.rename({"ash": "fir"}), series.rename(str.upper), series.set_axis([7, 3, 9, 5])):
         with pytest.raises(InputError, match="lacks some"):
             read(FRAME, labels=renamed)
     edges = saved("1 2\n2 3\n3 1\n", "a.edges")

@@ -142,8 +142,7 @@ def _aligned(values: Array, given: Any, known: list[list[str]], are_labels: bool
         return values
     if order := _order(keys, known):
         return values[order]
-    is_by_name = are_labels and not all(map(is_whole, keys))
-    if not is_counter(keys) and any(is_by_name or set(keys) & set(names) for names in known):
+    if not is_counter(keys) and any(are_labels or set(keys) & set(names) for names in known):
         raise InputError(
             "its index repeats or lacks some of the matrix's names. To go by position, pass its .to_numpy()."
         )

@@ -97,6 +97,8 @@ def from_columns(
         if not (is_data := ~np.isin(numeric, list(roles))).all():
             numbers, numeric = numbers[:, is_data], [j for j in numeric if j not in roles]
             names, naming = _names(index, roles, min(numeric), cells)
+    if len(numeric) == 1 and [roles[j] for j in naming] == [_IDS] * 2 and not (chosen or request.kind):
+        raise could_be_entries(f"columns {columns.listed(naming)} are ids, and one column of values follows")
     for j in filter(faults.__contains__, numeric):
         raise faults[j]()
     # Text that names the rows, and a first column with no heading, surprise nobody.

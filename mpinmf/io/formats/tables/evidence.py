@@ -184,4 +184,4 @@ def _are_whole(values: Array) -> bool:
 
 def _agreement(first: Array, second: Array) -> float:
     """Spearman's correlation, with ties in the order of the rows."""
-    return float(np.corrcoef(np.argsort(np.argsort([first, second], kind="stable")))[0, 1])
+    return float(np.corrcoef(*np.argsort(np.argsort([first, second], kind="stable")))[0, 1])

@@ -17,10 +17,9 @@ def without_margins(
     numbers: Array, rows: list[str], columns: list[str], kept: tuple[Collection[str], ...], notes: list[str]
 ) -> tuple[slice, slice]:
     """The rows and columns that are data. Each that is not is noted. Those with `kept` names all stay."""
-    rows = rows.copy()
     while rows and _REMARK.match(rows[-1]) and np.isnan(numbers[len(rows) - 1]).all():
-        notes.append(f"a footer skipped: {rows.pop()[:60]}")
-        numbers = numbers[:-1]
+        notes.append(f"a footer skipped: {rows[-1][:60]}")
+        rows, numbers = rows[:-1], numbers[:-1]
     sides = ("row", rows, kept[0], numbers), ("column", columns, kept[1], numbers.T)
     # pandas' margins may be means of the raw records, which the table cannot confirm.
     are_margins = all(names[1:] and names[-1] == "All" and "All" not in own for _, names, own, _ in sides)

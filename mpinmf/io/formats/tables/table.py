@@ -47,7 +47,7 @@ def from_table(sample: Sample, request: Request) -> Contents:
         if not holds_numbers(cells[j]) or j + 1 == width:
             return not holds_numbers(cells[j]) or bool(header and not headings[j])
         is_padded = any(re.fullmatch(r"0\d+", cell) for cell in cells[j]) and "".join(cells[j]).isdecimal()
-        return is_padded or holds_ids(columns, j, is_leading=True) or _is_axis(*cells[j : j + 2], request)
+        return is_padded or holds_ids(columns, j, True) or _is_axis(cells[j], cells[j + 1], request)
 
     columns = Columns(headings, bool(header), cells.__getitem__, holds_words, has_names, load)
     return from_columns(columns, request, used, notes)
