@@ -184,4 +184,5 @@ def _are_whole(values: Array) -> bool:
 
 def _agreement(first: Array, second: Array) -> float:
     """Spearman's correlation, with ties in the order of the rows."""
-    return float(np.corrcoef(*np.argsort(np.argsort([first, second], kind="stable")))[0, 1])
+    ranks = np.argsort(np.argsort([first, second], kind="stable"))
+    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
