@@ -142,7 +142,7 @@ def test_an_interrupted_search_goes_on(tmp_path):
         with pytest.raises(ValueError, match=message):
             select_k(ks=[2], checkpoint=checkpoint, **other)
     checkpoint.write_text("notes")
-    with pytest.raises(ValueError, match="not a checkpoint"):
+    with pytest.raises(ValueError, match="not an mpinmf checkpoint"):
         select_k(A, [2], checkpoint=checkpoint)
 
 

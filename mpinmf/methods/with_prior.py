@@ -51,7 +51,8 @@ def solve_with_prior(job: Job, model: Model, plain: Iterate, stage: str) -> Solu
         iterate = VariationalIterate(plain, job.options.seed, is_drawn)
     run = converge(iterate, job.settings._replace(tol=_LOOSENING * job.settings.tol), job.monitor, stage)
     with phase("finish", whole=True):
-        # W becomes what `transform` would give.
+        # The prior may be that of a later step than the best factors. W then becomes what `transform` gives.
+        iterate.step(0.0)
         iterate.w.minimise(iterate.h.view)
         run, prior = amended(iterate, run), learned_prior(iterate)
     solution = model.finish(job, iterate, run)
