@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mpinmf.driver.selection.evidence import Selection
 
 # With `distributed`, these describe each rank's own rows.
-_OF_THE_ROWS = ("weights", "row_names", "column_names", "labels")
+_OF_THE_ROWS = ("weights", "row_names", "column_names", "labels", "batch_key")
 
 
 def factorize(

@@ -34,6 +34,7 @@ ROOTS_OWN = (
     "row_names",
     "column_names",
     "labels",
+    "batch_key",
     "checkpoint",
     "tree",
     "graph",
@@ -155,6 +156,13 @@ class Options:
     column_names: Any = _option("reading", None, object, "the same for the columns", metavar="SOURCE")
     labels: Any = _option(
         "reading", None, object, "the rows' known classes, to score against", metavar="SOURCE"
+    )
+    batch_key: Any = _option(
+        "reading",
+        None,
+        object,
+        "each row's batch; the columns' scales are levelled between them",
+        metavar="SOURCE",
     )
     image_shape: Any = _option("reading", None, object, "the image whose pixels are the rows", metavar="HxW")
 

@@ -28,6 +28,7 @@ SECTIONS = (
     "kl",
     "missing",
     "variants",
+    "examples",
     "faults",
 )
 

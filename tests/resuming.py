@@ -30,6 +30,8 @@ RUNS = {
     "to convergence": (SPARSE, {"max_iter": 100, "tol": 3e-3}),
     "dead components": (SPARSE, {"k": 12, "l1_w": 0.3, "l1_h": 0.3}),
     "fixed": (DENSE, {"fixed_h": DENSE[:1], "accelerate": False}),
+    "min-volume": (DENSE, {"model": "min-volume", "sum_to_one": True, "tol": 0}),
+    "shares": (DENSE, {"init": "pure", "sum_to_one": True, "prune": True}),
     "prepared": (SPARSE, {"prepare": "tfidf,unit-columns"}),
     "kl": (SPARSE, {"loss": "kl"}),
     "textbook kl": (SPARSE, {"loss": "kl", "solver": "mu", "accelerate": False}),

@@ -92,6 +92,31 @@ def test_frames_are_labelled_copies(sparse):
         to_frame(result, "S")
 
 
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_features_that_all_components_have_or_that_none_has_much_of_do_not_lead(form):
+    H = np.array([[90, 9, 1, 0.01], [100, 1, 9, 0]])
+    assert top_features(result_of(form(np.eye(2)), form(H)), 1)["feature"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_the_fields_units_keep_the_fit(form):
+    W, H = np.array([[1.0, 2], [0, 0], [3, 0]]), np.array([[2.0, 0, 6], [1, 1, 0]])
+    result = result_of(form(W), form(H))
+    np.testing.assert_allclose(to_frame(result, "H", "counts"), [[0.25, 0, 0.75], [0.5, 0.5, 0]])
+    np.testing.assert_allclose(to_frame(result, "W", "counts"), [[8, 4], [0, 0], [24, 0]])
+    np.testing.assert_allclose(to_frame(result, "W", "proportions"), [[2 / 3, 1 / 3], [0, 0], [1, 0]])
+
+
+def test_the_page_has_the_preparation_profiles_shares_and_stability():
+    result = mpinmf.factorize(
+        "lowrank:30x20", 3, prepare="log1p,unit-columns", restarts=2, bootstrap=3, max_iter=5
+    )
+    html = report_html(result)
+    assert "log(1 + x) (log1p); columns scaled to norm 1 (unit-columns)." in html
+    assert all(f"Stability {value:.2f}" in html for value in result.stability)
+    assert all(f'id="{section}"' in html for section in ("profiles", "shares"))
+
+
 def test_a_tri_factorization_is_described_through_S():
     result = tri_result()
     W, S, H = (to_frame(result, name) for name in "WSH")

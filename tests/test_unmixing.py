@@ -5,8 +5,9 @@ import pytest
 from fields import angles, mixtures
 from hypothesis import given, settings, strategies as st
 from scipy.sparse import csr_array
+from sklearn.utils.estimator_checks import check_estimator
 
-from mpinmf import InputError, factorize, transform
+from mpinmf import NMF, InputError, MinVolumeNMF, factorize, transform
 
 PIXELS, SHARES, SPECTRA = mixtures(300, 30, 3)
 
@@ -96,6 +97,29 @@ def test_the_volume_objective_never_rises(options):
 def test_more_components_than_the_rank(options, A):
     result = factorize(A, 3, **options)
     np.testing.assert_allclose(result.W @ result.H, A, atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [
+        (MinVolumeNMF(3, sum_to_one=True), {"model": "min-volume", "sum_to_one": True}),
+        (
+            NMF(3, init="pure", sum_to_one=True, prune=True),
+            {"init": "pure", "sum_to_one": True, "prune": True},
+        ),
+    ],
+    ids=["min-volume", "nmf"],
+)
+def test_the_estimators_pass_the_options_on(estimator, options):
+    W = estimator.set_params(random_state=0, max_iter=5).fit_transform(PIXELS)
+    np.testing.assert_allclose(W, factorize(PIXELS, 3, max_iter=5, **options).W, atol=1e-8)
+    np.testing.assert_allclose(estimator.transform(PIXELS), W, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_minimum_volume_passes_scikit_learns_checks():
+    check_estimator(MinVolumeNMF(), on_skip=None)
 
 
 def test_a_constrained_w_cannot_also_sum_to_one():

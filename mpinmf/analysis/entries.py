@@ -18,9 +18,10 @@ def top_entries(matrix: DenseOrSparse, count: int, specific: bool = False) -> It
     """
     if count < 1:
         raise InputError(f"the count must be at least 1, not {count}.")
-    even, usual = 1 / matrix.shape[1], None
+    even, usual = 0.0, None
     if specific and np.count_nonzero(totals := abs(matrix).sum(axis=1, dtype=float)) > 1:
-        usual = over(1 / np.count_nonzero(totals), totals) @ abs(matrix) + even
+        usual = over(1 / np.count_nonzero(totals), totals) @ abs(matrix)
+        even = 1 / np.count_nonzero(usual)
     for row in range(matrix.shape[0]):
         if isinstance(matrix, np.ndarray):
             values, columns = matrix[row], None
@@ -31,7 +32,7 @@ def top_entries(matrix: DenseOrSparse, count: int, specific: bool = False) -> It
         kept = np.flatnonzero(np.abs(values) > 0)
         sizes, found = np.abs(values[kept]), kept if columns is None else columns[kept]
         if usual is not None:
-            sizes = (sizes / totals[row] + even) / usual[found]
+            sizes = (sizes / totals[row] + even) / (usual[found] + even)
         order = np.flatnonzero(sizes >= (np.partition(sizes, -count)[-count] if len(kept) > count else 0))
         order = order[np.lexsort((found[order], -sizes[order]))[:count]]
         yield found[order], values[kept[order]]

@@ -29,12 +29,13 @@ def matches(result: Result, reference: Any) -> list[Match]:
         table, names = companions.fixed(reference, sys.maxsize, signed=True)
     except InputError as error:
         raise InputError(str(error).replace(flag("fixed_h"), "the reference")) from error
-    own = as_dense(profiles(result)).astype(float)
+    own, table = as_dense(profiles(result)).astype(float), as_dense(table)
     for position, step in enumerate((result.options.get("prepare") or "").split(",")):
-        if step in ("unit-columns", "tfidf"):
-            # A reference has the columns at their own scales.
-            own = over(own, as_dense(result.parts[f"{position}-{step}"]).ravel())
-    cosines = (_unit_rows(own) @ _unit_rows(as_dense(table)).T).clip(-1, 1)
+        if step in ("unit-columns", "tfidf", "variable-columns"):
+            # A reference has the columns at their own scales, and has those that the fit was not shown.
+            weights = as_dense(result.parts[f"{position}-{step}"]).ravel()
+            own, table = over(own, weights), table * (weights > 0)
+    cosines = (_unit_rows(own) @ _unit_rows(table).T).clip(-1, 1)
     return [
         Match(
             component_label(result, i),

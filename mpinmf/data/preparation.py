@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from mpinmf.arrays import Array, DenseOrSparse, column_squares, row_squares
+from mpinmf.arrays import Array, DenseOrSparse, column_squares, over, row_squares
 from mpinmf.data.gaps import Gaps, column_totals, row_totals
 from mpinmf.errors import InputError
+from mpinmf.linalg.ranking import descending
 from mpinmf.parallel.comm import Communicator
+
+_VARIABLE_COLUMNS, _LEAST_DETECTED = 2000, 0.01
 
 
 def _values(local: DenseOrSparse) -> Array:
@@ -53,6 +56,35 @@ def _inverse_column_norms(comm: Communicator, local: DenseOrSparse, gaps: Gaps |
     return _inverse(np.sqrt(_column_totals(comm, local, gaps, 2)))
 
 
+def _most_variable(comm: Communicator, local: DenseOrSparse, gaps: Gaps | None) -> Array:
+    """1 for the columns of counts whose Pearson residuals vary most (Lause, Berens and Kobak, 2021), else 0.
+
+    A count is expected to be its row's total times its column's share. As in scanpy, no squared residual
+    counts for more than m, and as in cNMF 2,000 columns are kept. Those in under 1% of the rows never are.
+    """
+    if gaps is not None:
+        raise InputError("variable-columns compares whole rows of counts, so no entry may be left out.")
+    entries, (m, n) = abs(csr_array(local)), local.shape
+    columns, of_rows = entries.indices, np.repeat(_sums(entries, 1, 0), np.diff(entries.indptr))
+    own = [np.full(n, m), _sums(entries, 1, 1), np.bincount(columns, entries.data > 0, n)]
+    rows, totals, detected = comm.allreduce(np.array(own, np.float64), "prepare")
+    expected = of_rows * over(totals, totals.sum(keepdims=True))[columns]
+    # A zero's squared residual is its expected count, and a column's expected counts add up to its total.
+    excess = np.minimum(over((entries.data - expected) ** 2, expected), rows[0]) - expected
+    variation = (comm.allreduce(np.bincount(columns, excess, n).astype(float), "prepare") + totals).clip(0)
+    is_common = detected >= _LEAST_DETECTED * rows
+    return is_common * np.isin(np.arange(n), descending(variation * is_common)[:_VARIABLE_COLUMNS]).astype(
+        float
+    )
+
+
+def _without_zeros(local: DenseOrSparse) -> DenseOrSparse:
+    if not isinstance(local, np.ndarray):
+        local = local.copy()
+        local.eliminate_zeros()
+    return local
+
+
 def _scaled(local: DenseOrSparse, scales: Array, axis: int) -> DenseOrSparse:
     """Each row (axis 0) or column (axis 1) times its scale, which float32 alone might not hold."""
     if isinstance(local, np.ndarray):
@@ -86,6 +118,7 @@ _STEPS = {
     "proportions": _Step("rows scaled to sum to 1", power=1),
     "per-10k": _Step("rows scaled to sum to 10,000", power=1, size=10_000),
     "unit-columns": _Step("columns scaled to norm 1", _inverse_column_norms),
+    "variable-columns": _Step("all but the most variable columns set to 0", _most_variable, _without_zeros),
 }
 
 

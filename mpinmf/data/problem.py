@@ -9,12 +9,13 @@ from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import Array, DenseOrSparse
 from mpinmf.data.alignment import Axis, match_columns
+from mpinmf.data.batch_effects import Batches, batches_of, level_batches
 from mpinmf.data.companions import Companions
 from mpinmf.data.missing import Weights, leave_out
-from mpinmf.data.preparation import apply_steps, fit_steps
+from mpinmf.data.preparation import apply_steps, around_batches, fit_steps
 from mpinmf.data.shared_reading import Input, Share, read_rows, shared_weights
 from mpinmf.data.validation import Part, Prepared, contiguous, least_entry, prepare
-from mpinmf.errors import InputError
+from mpinmf.errors import InputError, flag
 from mpinmf.io.canonical import check_shape
 from mpinmf.io.dataset import Dataset
 from mpinmf.io.unread import is_large
@@ -95,7 +96,7 @@ def load_problem(
     With `signed`, negative entries are no error. New rows for the root's `model` get its columns and its
     preparation.
     """
-    fitted = comm.broadcast(model and (model.input_names, model.parts if options.steps else {}))
+    fitted = comm.broadcast(model and (model.input_names, _learned_by(model)))
     names, learned = fitted or (None, None)
     dataset: Dataset | None = read_rows(comm, data, options, distributed, names)
     part = dataset.part(comm) if isinstance(dataset, Share) else None
@@ -117,23 +118,24 @@ def load_problem(
     bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
     if options.is_weighted:
         weights = _agreed_weights(comm, weights, (int(bounds[-1]), local.shape[1]), is_fit=fitted is None)
+    about = _about(comm, dataset, empty, distributed)
+    has_batches = comm.broadcast(about.batches is not None)
+    if fitted and not has_batches and "batch-means" in fitted[1]:
+        matching.append(f"no {flag('batch_key')} was given, so the rows were taken to have no batch effects")
+    is_changed = bool(options.steps) or has_batches
     # Unprepared dense data can go straight to its grid.
-    if (
-        comm.size > 1
-        and bounds[1] == bounds[-1]
-        and is_large(8 * stored)
-        and (options.steps or issparse(local))
-    ):
+    if comm.size > 1 and bounds[1] == bounds[-1] and is_large(8 * stored) and (is_changed or issparse(local)):
         del prepared
         local, weights, bounds = _spread(comm, local, weights, bounds)
-    if options.steps:
+    if is_changed:
+        batches = batches_of(comm, about.batches, bounds)
         with phase("prepare"):
-            local, learned = _with_steps(comm, local, options.steps, learned, weights)
+            local, learned = _with_steps(comm, local, options.steps, learned, weights, batches)
             largest = max(comm.allgather(float(abs(local).max()) if local.size else 0.0))
+            stored = sum(comm.allgather(local.size))
     unit = unit_for(largest, local.dtype)
     local = _in_units(local, unit)
 
-    about = _about(comm, dataset, empty, distributed)
     checks = [note for summary in (given[:1] if part else given) for note in summary.notes]
     notes = [*about.notes, *matching, *checks]
     return Problem(local, bounds, stored, unit, about, notes, weights, learned or {})
@@ -203,7 +205,8 @@ def _about(comm: Communicator, dataset: Dataset | None, empty: Array, distribute
     if not distributed:
         return replace(dataset, matrix=empty) if dataset and comm.is_root else Dataset(empty)
     own = dataset or Dataset(empty)
-    row_names, labels = (_of_all_rows(comm, each if dataset else []) for each in (own.row_names, own.labels))
+    of_rows = own.row_names, own.labels, own.batches
+    row_names, labels, batches = (_of_all_rows(comm, each if dataset else []) for each in of_rows)
     column_names = next(filter(None, comm.gather(own.column_names)), None)
     notes = tuple(dict.fromkeys(note for notes in comm.gather(own.notes) for note in notes))
     return replace(
@@ -212,6 +215,7 @@ def _about(comm: Communicator, dataset: Dataset | None, empty: Array, distribute
         row_names=row_names,
         column_names=column_names,
         labels=labels,
+        batches=batches,
         image_shape=None,
         notes=notes,
     )
@@ -229,14 +233,38 @@ def _spread(
 
 
 def _with_steps(
-    comm: Communicator, local: DenseOrSparse, steps: list[str], learned: Any, weights: Weights | None
+    comm: Communicator,
+    local: DenseOrSparse,
+    steps: list[str],
+    learned: Any,
+    weights: Weights | None,
+    batches: Batches | None,
 ) -> tuple[DenseOrSparse, Any]:
     """The prepared rows, and what the steps have learned: now, if `learned` is None. Communicates."""
-    gaps = weights.gaps if weights else None
-    if learned is None:
-        return fit_steps(comm, local, steps, gaps)
-    with comm.agreeing():
-        return apply_steps(local, steps, learned, gaps), None
+    gaps, (before, after) = weights.gaps if weights else None, around_batches(steps)
+    found: dict[str, Array] = {}
+    if batches and learned is not None and "batch-means" not in learned:
+        raise InputError(
+            f"the result was fitted without {flag('batch_key')}, so it has no means for batches."
+        )
+    for first, some, levelled in ((0, before, batches), (len(before), after, None)):
+        if learned is None:
+            local, more = fit_steps(comm, local, some, gaps, first)
+            found |= more
+        else:
+            with comm.agreeing():
+                local = apply_steps(local, some, learned, gaps, first)
+        if levelled:
+            local, more = level_batches(comm, local, levelled, gaps, learned)
+            found |= more
+    return local, found if learned is None else None
+
+
+def _learned_by(model: Result) -> dict[str, Any]:
+    """The parts that the preparation left."""
+    return {
+        name: part for name, part in model.parts.items() if name[0].isdigit() or name.startswith("batch-")
+    }
 
 
 def _of_all_rows(comm: Communicator, own: Any) -> Any:

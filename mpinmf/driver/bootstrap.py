@@ -103,9 +103,9 @@ def _resampler(
     options, serial, signed = call.options, Communicator(), takes_signed_data(call.options)
     data = replace(call.data, labels=None)
     raw = replace(options, prepare=None)
-    problem = load_problem(serial, data, raw, False, fitted, signed)
+    problem = load_problem(serial, replace(data, batches=None), raw, False, fitted, signed)
     values: Any = problem.local.data if problem.is_sparse else problem.local
-    is_prepared = bool(options.steps)
+    is_prepared = bool(options.steps) or data.batches is not None
     suits = options.loss == "kl" or is_prepared or (problem.is_sparse and not options.is_weighted)
     are_counts = suits and problem.unit == 1 and not np.any(values % 1) and values.min(initial=0) >= 0
     if is_prepared and not are_counts:
@@ -124,7 +124,7 @@ def _resampler(
         changes |= {"restarts": 1, "checkpoint": None, "grid": None}
     names = problem.about.row_names
     if are_counts:
-        return Dataset(A, names), replace(options, **changes), _counts_again
+        return Dataset(A, names, batches=data.batches), replace(options, **changes), _counts_again
     # A fit absorbs some of the noise, which its residuals then lack.
     entries = A.shape[0] * A.shape[1] if weights is None else int((weights != 0).sum())
     free = result.nonzeros[0] + (fitted is None) * np.count_nonzero(

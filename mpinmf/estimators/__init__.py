@@ -2,6 +2,7 @@
 
 from mpinmf.estimators.nmf import NMF
 from mpinmf.estimators.structured import DeepNMF, ProjectiveNMF
+from mpinmf.estimators.unmixing import MinVolumeNMF
 from mpinmf.estimators.variants import ConvexNMF, KernelNMF, OrthogonalNMF, SemiNMF, SymmetricNMF, TriNMF
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "ConvexNMF",
     "DeepNMF",
     "KernelNMF",
+    "MinVolumeNMF",
     "OrthogonalNMF",
     "ProjectiveNMF",
     "SemiNMF",

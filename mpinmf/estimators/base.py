@@ -168,7 +168,13 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.positive_only = self._model in ("nmf", "orthogonal", "tri", "projective")
+        tags.input_tags.positive_only = self._model in (
+            "nmf",
+            "min-volume",
+            "orthogonal",
+            "tri",
+            "projective",
+        )
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -197,16 +203,19 @@ class Projector(Factorizer):
         -------
         W : ndarray of shape (n_samples, n_components)
         """
+        return self._transform(X)
+
+    def _transform(self, X: Any, **options: Any) -> DenseOrSparse:
         check_is_fitted(self)
         with worded(EstimatorWording(self)):
-            return self._project(take_samples(self, X, reset=False))[0]
+            return self._project(take_samples(self, X, reset=False), **options)[0]
 
     def _current_basis(self) -> Result:
         """The components, with the options that new rows are to be fitted with."""
         return self._basis
 
-    def _project(self, samples: Samples) -> tuple[DenseOrSparse, Result]:
-        projected = transform(self._current_basis(), samples.matrix, **self._placement())
+    def _project(self, samples: Samples, **options: Any) -> tuple[DenseOrSparse, Result]:
+        projected = transform(self._current_basis(), samples.matrix, **self._placement(), **options)
         W = projected.W_sparse if getattr(self, "sparse_output", False) else projected.W
         return (W[samples.own].copy() if self.distributed else W), projected
 

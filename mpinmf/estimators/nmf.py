@@ -17,7 +17,7 @@ from mpinmf.options import SOLVERS, Options
 from mpinmf.result import Result
 from mpinmf.solvers.loop import HISTORY
 
-_STARTS = {None: "auto", "random": "random", "custom": "auto"} | dict.fromkeys(
+_STARTS = {None: "auto", "random": "random", "pure": "pure", "custom": "auto"} | dict.fromkeys(
     ("nndsvd", "nndsvda", "nndsvdar"), "nndsvd"
 )
 # "cd" is the loss's own coordinate descent, which is its default solver.
@@ -42,8 +42,8 @@ class NMF(Reconstructor):
     ----------
     n_components : int, "auto" or None
         None is n. "auto" is the size of a custom start, or else n.
-    init : None, "random", "nndsvd", "nndsvda", "nndsvdar" or "custom"
-        "custom" starts from the W and H given to `fit`. The other names but "random" are one NNDSVD.
+    init : None, "random", "nndsvd", "nndsvda", "nndsvdar", "pure" or "custom"
+        "custom" starts from the W and H given to `fit`. "pure" is the purest samples. The NNDSVDs are one.
     solver : "cd", "mu", or another solver of `factorize`
         "cd" is the fastest. Under KL, where scikit-learn demands "mu", both run the same Newton descent.
     beta_loss : "frobenius" or 2, "kullback-leibler" or 1
@@ -65,6 +65,10 @@ class NMF(Reconstructor):
     graph_penalty, neighbors : float, int, optional
         How alike the rows of W become for samples that are among each other's nearest; 1 is sensible.
         This and `sparseness_W` tie the fitted samples together, so `transform` places new ones without them.
+    sum_to_one, prune, bootstrap : bool, bool, int
+        As in `factorize`. The intervals are in `result_.parts`.
+    batch_key : array-like of shape (m,), optional
+        The batch of each sample that is fitted. `transform` takes its own.
     sparse_output : bool
         Return W as a CSR array.
     threads, comm, distributed
@@ -91,7 +95,16 @@ class NMF(Reconstructor):
     """
 
     _model = "nmf"
-    _passed_on = ("method", "missing", "graph_penalty", "neighbors")
+    _passed_on = (
+        "method",
+        "missing",
+        "graph_penalty",
+        "neighbors",
+        "sum_to_one",
+        "prune",
+        "bootstrap",
+        "batch_key",
+    )
 
     init: str | None
     solver: str
@@ -125,6 +138,10 @@ class NMF(Reconstructor):
         sparseness_H: float | None = None,
         graph_penalty: float | None = None,
         neighbors: int | None = None,
+        sum_to_one: bool = False,
+        prune: bool = False,
+        bootstrap: int = 0,
+        batch_key: Any = None,
         sparse_output: bool = False,
         threads: int | None = None,
         comm: Any = None,
@@ -165,9 +182,24 @@ class NMF(Reconstructor):
             W = self.result_.W[samples.own].copy()
             return csr_array(W) if getattr(self, "sparse_output", False) else W
         # The solver's own W is only as close to that as the fit is to convergence.
-        W, projected = self._project(samples)
+        W, projected = self._project(samples, batch_key=getattr(self, "batch_key", None))
         self.reconstruction_err_ = self._error_of(projected)
         return W
+
+    def transform(self, X: Any, batch_key: Any = None) -> DenseOrSparse:
+        """The best W for the rows of X, with the components fixed.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        batch_key : array-like of shape (n_samples,), optional
+            After a fit with batches, those of these rows. Without it, they count as having no batch effects.
+
+        Returns
+        -------
+        W : ndarray of shape (n_samples, n_components)
+        """
+        return self._transform(X, batch_key=batch_key)
 
     @property
     def components_(self) -> Array:
@@ -201,7 +233,8 @@ class NMF(Reconstructor):
         """As in scikit-learn, the loss and the penalties are those of the parameters as they are now."""
         basis = self._basis
         now = self._options(basis.shape)
-        options = basis.options | {name: now[name] for name in ("loss", "missing", "unit_norm", *_PENALTIES)}
+        names = ("loss", "missing", "unit_norm", "sum_to_one", "prune", *_PENALTIES)
+        options = basis.options | {name: now[name] for name in names if name in now}
         if options == basis.options:
             return basis
         # What a fit has learned of the entries' noise holds only under its own loss.

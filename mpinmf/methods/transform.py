@@ -3,6 +3,7 @@
 Rows are independent, so each rank solves its own.
 """
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -55,6 +56,10 @@ def options_of(fitted: Any) -> dict[str, Any]:
     # A shift by the new rows' own minimum would not be the shift that H was fitted to.
     negatives = fitted.options["negatives"].replace("shift-nonzeros", "error")
     options = {name: fitted.options[name] for name in names} | {"negatives": negatives}
+    source = fitted.options.get("batch_key")
+    if source not in (None, "given") and not os.path.isfile(source):  # noqa: PTH113
+        # The name of a column, which new rows have too. A file or a sequence was of the fit's own rows.
+        options["batch_key"] = source
     require(Options.of(**options), "there is no transform: it", Need.NEW_ROWS)
     return options
 

@@ -15,7 +15,11 @@ CASES = {
     "few rows": (PIXELS[:2], 2, {"model": "min-volume", "prune": True}),
     "prune": (COUNTS, 8, {"fixed_h": CATALOGUE, "prune": True, "loss": "kl", "bootstrap": 5}),
     "residuals": (PIXELS, 3, {"bootstrap": 2, "prepare": "unit-rows"}),
-    "batches": (csr_array(COUNTS), 3, {"prepare": "per-10k", "bootstrap": 3}),
+    "batches": (
+        csr_array(COUNTS),
+        3,
+        {"batch_key": np.arange(11) % 2, "prepare": "variable-columns", "bootstrap": 3},
+    ),
 }
 
 
@@ -29,3 +33,9 @@ def test_the_result_is_that_of_one_process(comm, case):
         assert found.parts.keys() == wanted.parts.keys()
         for X, Y in zip(*((*each.factors, *each.parts.values()) for each in (found, wanted)), strict=True):
             np.testing.assert_allclose(X, Y, atol=1e-6 * abs(Y).max())
+
+
+def test_each_rank_may_bring_its_rows_batches(comm):
+    own, batch = slice(11 * comm.rank // comm.size, 11 * (comm.rank + 1) // comm.size), np.arange(11) % 2
+    result = factorize(COUNTS[own], 2, comm=comm, distributed=True, batch_key=batch[own], max_iter=12)
+    np.testing.assert_allclose(result.H, factorize(COUNTS, 2, batch_key=batch, max_iter=12).H, atol=1e-8)
