@@ -7,6 +7,7 @@ import numpy as np
 from mpinmf.arrays import Array
 from mpinmf.kernels.csr import Csr
 from mpinmf.kernels.jit import helper, inlined, kernel, share, threaded
+from mpinmf.kernels.regroup import positive_entries
 from mpinmf.kernels.simd import (
     VECTOR_BYTES,
     at,
@@ -63,6 +64,7 @@ def _multiply_pairs(
     other_words: Array,
     is_symmetric: bool,
     k: int,
+    width: int,
     offsets: Array,
     places: Array,
     products: Array,
@@ -71,7 +73,8 @@ def _multiply_pairs(
     floats = np.empty(2 * k * HEIGHT + 16)
     x = scratch_start(pointer(floats))
     y = at(x, 0 if is_symmetric else k * HEIGHT)
-    first, last = share(part, parts, len(starts))
+    # Threads share the tiles; or, if they add to a dense matrix of this `width`, its rows.
+    first, last = (0, len(starts)) if width else share(part, parts, len(starts))
     for tile in range(first, last):
         end = offsets[tile]
         if end == offsets[tile + 1]:
@@ -83,6 +86,8 @@ def _multiply_pairs(
         _unpack(size, pairs, values, x)
         _unpack(0 if is_symmetric else other_size, other_pairs, other_values, y)
         for a in range(size):
+            if width and pairs[2 * a] % parts != part:
+                continue
             for b in range(a if is_symmetric else 0, other_size):
                 if pairs[2 * a + 1] & other_pairs[2 * b + 1]:
                     i, j, product = (
@@ -90,6 +95,9 @@ def _multiply_pairs(
                         other_pairs[2 * b],
                         _dot(at(x, a * HEIGHT), at(y, b * HEIGHT)),
                     )
+                    if width:
+                        pointer(products)[i * width + j] += product
+                        continue
                     places[0, end], places[1, end], products[end] = i, j, product
                     end += 1
                     if is_symmetric and a != b:
@@ -128,9 +136,14 @@ def add_up(places: Array, values: Array, rows: int, columns: int) -> Csr:
 def tile_products(left: Tiles, right: Tiles, shape: tuple[int, int]) -> Csr:
     """left.T @ right, which has this shape. The sums do not depend on the thread count."""
     offsets = _count_pairs(*left, *right)
-    places, products = np.empty((2, offsets[-1]), np.int32), np.empty(offsets[-1])
-    _multiply_pairs(1024 * len(products), *left, *right, left is right, max(shape), offsets, places, products)
-    return add_up(places, products, *shape)
+    count, width = offsets[-1], shape[1] * (4 * offsets[-1] > shape[0] * shape[1])
+    places = np.empty((2, 0 if width else count), np.int32)
+    products = np.zeros(shape[0] * shape[1]) if width else np.empty(count)
+    _multiply_pairs(256 * count, *left, *right, left is right, max(shape), width, offsets, places, products)
+    if not width:
+        return add_up(places, products, *shape)
+    dense = products.reshape(shape)
+    return positive_entries(np.maximum(dense, dense.T, order="C") if left is right else dense, 0)
 
 
 @kernel
