@@ -98,10 +98,10 @@ def _multiply_pairs(
                     if width:
                         pointer(products)[i * width + j] += product
                         continue
-                    places[0, end], places[1, end], products[end] = i, j, product
+                    places[end, 0], places[end, 1], products[end] = i, j, product
                     end += 1
                     if is_symmetric and a != b:
-                        places[0, end], places[1, end], products[end] = j, i, product
+                        places[end, 0], places[end, 1], products[end] = j, i, product
                         end += 1
     # numba frees an array after its last use, which must follow the pointers'.
     floats[0] = 0
@@ -109,21 +109,21 @@ def _multiply_pairs(
 
 @kernel
 def add_up(places: Array, values: Array, rows: int, columns: int) -> Csr:
-    """The CSR matrix of entries at `places` (2, count). Duplicates are added in order; rows are unsorted."""
+    """The CSR matrix of entries at `places` (count, 2). Duplicates are added in order; rows are unsorted."""
     ends, order = np.zeros(rows + 1, np.int64), np.empty(len(values), np.int64)
     for entry in range(len(values)):
-        ends[places[0, entry] + 1] += 1
+        ends[places[entry, 0] + 1] += 1
     for row in range(rows):
         ends[row + 1] += ends[row]
     for entry in range(len(values)):
-        order[ends[places[0, entry]]] = entry
-        ends[places[0, entry]] += 1
+        order[ends[places[entry, 0]]] = entry
+        ends[places[entry, 0]] += 1
     indptr, found = np.zeros(rows + 1, np.int64), np.zeros(columns, np.int64)
     indices, data = np.empty(len(values), np.int32), np.empty(len(values))
     end = 0
     for row in range(rows):
         for position in range(ends[row - 1] if row else 0, ends[row]):
-            j = places[1, order[position]]
+            j = places[order[position], 1]
             if found[j] <= indptr[row]:
                 indices[end], data[end] = j, 0
                 end += 1
@@ -137,7 +137,7 @@ def tile_products(left: Tiles, right: Tiles, shape: tuple[int, int]) -> Csr:
     """left.T @ right, which has this shape. The sums do not depend on the thread count."""
     offsets = _count_pairs(*left, *right)
     count, width = offsets[-1], shape[1] * (4 * offsets[-1] > shape[0] * shape[1])
-    places = np.empty((2, 0 if width else count), np.int32)
+    places = np.empty((0 if width else count, 2), np.int32)
     products = np.zeros(shape[0] * shape[1]) if width else np.empty(count)
     _multiply_pairs(256 * count, *left, *right, left is right, max(shape), width, offsets, places, products)
     if not width:
@@ -161,53 +161,6 @@ def diagonal_and_overlap(gram: Csr, other: Csr, diagonal: Array) -> float:
         for entry in range(gram[0][row], gram[0][row + 1]):
             line[gram[1][entry]] = 0
     return total
-
-
-@kernel
-def entries_for(gram: Csr, wanted: Array) -> Csr:
-    """A row for each rank, with the entries among the components that `wanted` (ranks, k / 8) has bits for.
-
-    Row i's entries follow one with the index ~i.
-    """
-    indptr, indices, data = gram
-    filled = np.array([row for row in range(len(indptr) - 1) if indptr[row + 1] > indptr[row]], np.int64)
-    room = 0
-    for bits in wanted:
-        for row in filled:
-            room += (bits[row >> 3] >> (row & 7) & 1) * (1 + indptr[row + 1] - indptr[row])
-    offsets, marks, values = (
-        np.zeros(len(wanted) + 1, np.int64),
-        np.empty(room + 1, np.int32),
-        np.zeros(room + 1),
-    )
-    end = 0
-    for rank, bits in enumerate(wanted):
-        for row in filled:
-            if bits[row >> 3] >> (row & 7) & 1:
-                marks[end] = ~row
-                end += 1
-                for entry in range(indptr[row], indptr[row + 1]):
-                    marks[end], values[end] = indices[entry], data[entry]
-                    end += bits[indices[entry] >> 3] >> (indices[entry] & 7) & 1
-        offsets[rank + 1] = end
-    return offsets, marks[:end], values[:end]
-
-
-@kernel
-def listed_entries(marks: Array, values: Array) -> tuple[Array, Array]:
-    """What `entries_for` gave, as the places and values that `add_up` takes."""
-    count = 0
-    for mark in marks:
-        count += mark >= 0
-    places, kept = np.empty((2, count), np.int32), np.empty(count)
-    row = end = 0
-    for entry in range(len(marks)):
-        if marks[entry] < 0:
-            row = ~marks[entry]
-        else:
-            places[0, end], places[1, end], kept[end] = row, marks[entry], values[entry]
-            end += 1
-    return places, kept
 
 
 @kernel

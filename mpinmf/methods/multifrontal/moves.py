@@ -9,6 +9,7 @@ from mpinmf.kernels.csr import as_scipy
 from mpinmf.kernels.sparse_gram import closest_entries, tile_products
 from mpinmf.kernels.sparse_hals import update_sparse
 from mpinmf.kernels.sparse_tiles import Tiles, as_tiles, combine_tiles, component_sums, no_tiles, scaled_tiles
+from mpinmf.parallel.split import Shared
 from mpinmf.solvers.reinitialise import Trials
 from mpinmf.solvers.side import Side
 
@@ -22,7 +23,7 @@ class SparseTrials(Trials):
 
     def overlaps(self) -> tuple[Array, Array, Array]:
         gram = self.side.view.moments.gram
-        own = closest_entries(self.matrix.gram_among(gram.own, gram.present), gram.squares)
+        own = closest_entries(gram.shared.gram, gram.squares)
         i, j, products = self.matrix.concatenate(own).T
         return i.astype(int), j.astype(int), products
 
@@ -34,13 +35,16 @@ class SparseTrials(Trials):
         )
 
     def meet(self) -> None:
-        self._met = self.matrix.whole(
-            tile_products(self.values, self.factor, (self._width, self._k)), self._k
-        )
+        self._met = self._shared(self.factor)
+
+    def _shared(self, right: Tiles) -> Shared:
+        """The trials' ghosts, and their inner products with the components of `right`."""
+        products = tile_products(self.values, right, (self._width, self._width))
+        return self.matrix.share(self.values, products, np.zeros(0))
 
     @property
     def products(self) -> Sparse:
-        indptr, indices, data = self._met
+        indptr, indices, data = self._met.gram
         return as_scipy((indptr[self._k :], indices, data), self._k)
 
     def fit(self, other: Any, linear: Array, scales: Array) -> None:
@@ -48,9 +52,11 @@ class SparseTrials(Trials):
         k, self._width = self._k, other._width
         terms = np.zeros((self._width, 5))
         terms[k:, 0], terms[k:, 1] = scales, linear
-        partner = other.values, as_tiles(self.matrix.ghosts(other.values), self._width)
+        partner = other.values, other._met.ghosts
         own = self.factor, no_tiles(len(self.factor.starts))
-        self.values = update_sparse(own, self.matrix.block, partner, other._met, terms, 1, 0.0, held=k).plain
+        self.values = update_sparse(
+            own, self.matrix.block, partner, other._met.gram, terms, 1, 0.0, held=k
+        ).plain
 
     def scale(self, scales: Array) -> None:
         self.values = scaled_tiles(self.values, np.append(np.zeros(self._k), scales))
@@ -62,9 +68,7 @@ class SparseTrials(Trials):
 
     def gram(self) -> Sparse:
         k, width = self._k, self._width
-        indptr, indices, data = self.matrix.whole(
-            tile_products(self.values, self.values, (width, width)), width
-        )
+        indptr, indices, data = self._shared(self.values).gram
         return as_scipy((indptr[k:], indices - np.int32(k), data), width - k)
 
     def replace(self, components: Array, trials: Array) -> None:

@@ -9,7 +9,7 @@ from mpinmf.kernels.sparse_tiles import Tiles
 from mpinmf.methods.multifrontal.costs import sparse_update
 from mpinmf.methods.multifrontal.moves import SparseTrials
 from mpinmf.methods.multifrontal.sparse_factors import ROUNDING, SparseFrobenius, SparseStorage
-from mpinmf.parallel.split import SplitMatrix
+from mpinmf.parallel.split import SplitMatrix, Wanted
 from mpinmf.runtime.slots import State, slots
 from mpinmf.solvers.iterate import Iterate
 from mpinmf.solvers.monitor import Fit
@@ -41,9 +41,9 @@ class Refinement(Iterate):
         dense_seconds: float = inf,
     ) -> None:
         (m, n, stored, k), both = size, (settings.penalties, settings.penalties.swapped)
-        sides, self._losses = [], []
+        sides, self._losses, wanted = [], [], Wanted(matrices[0].comm.size, k)
         for A, X, shape, penalties in zip(matrices, start, ((m, n), (n, m)), both, strict=True):
-            self._losses.append(loss := SparseFrobenius(A, k, bool(penalties.own.squared_l1), precise))
+            self._losses.append(loss := SparseFrobenius(A, wanted, bool(penalties.own.squared_l1), precise))
             rule = Hals(settings.accelerate, product_cost(shape, stored, True, k))
             sides.append(
                 Side(loss, SparseStorage(A, X, k), rule, penalties, extrapolates=settings.accelerate)

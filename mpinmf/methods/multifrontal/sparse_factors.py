@@ -1,6 +1,7 @@
 """Sparse factors for the one iterate: their storage, and the squared error at the cost of their non-zeros."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from mpinmf.objectives.factor import Factor
 from mpinmf.objectives.frobenius import NOISE
 from mpinmf.objectives.loss import Loss, Misfit, Partner, Update
 from mpinmf.objectives.penalties import Moments, Shift
-from mpinmf.parallel.split import SplitMatrix
+from mpinmf.parallel.split import Shared, SplitMatrix, Wanted
 from mpinmf.runtime.slots import State, slots
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.rules.hals import Hals
@@ -84,18 +85,14 @@ class SparseStorage(Factor):
 
 
 class SpreadGram(NamedTuple):
-    """A Gram matrix of which a rank has the terms of its `own` rows, and the whole diagonal."""
+    """A Gram matrix of which a rank has the whole diagonal, and the entries that were `shared`."""
 
-    own: Csr
     squares: Array
+    shared: Shared
+    share_again: Callable[[], Shared]
 
     def diagonal(self) -> Array:
         return self.squares
-
-    @property
-    def present(self) -> Array:
-        """(k,) bool: the components that this rank's rows have."""
-        return self.own[0][1:] > self.own[0][:-1]
 
 
 class SparseFrobenius(Loss):
@@ -108,11 +105,11 @@ class SparseFrobenius(Loss):
     shares_gram, noise, dtype = True, NOISE["float64"], np.dtype(np.float64)
 
     def __init__(
-        self, matrix: SplitMatrix, k: int, is_coupled: bool, precise: Callable[[Tiles, Tiles], float]
+        self, matrix: SplitMatrix, wanted: Wanted, is_coupled: bool, precise: Callable[[Tiles, Tiles], float]
     ) -> None:
         self.matrix, self._precise, self._squares = matrix, precise, matrix.row_squares()
         self.squared_norm = float(matrix.allreduce(np.array([self._squares.sum()]))[0])
-        self.trivial, self._k = self.squared_norm / 2, k
+        self.trivial, self._wanted, self._k = self.squared_norm / 2, wanted, (k := wanted.table.shape[1])
         self.floor = ROUNDING
         """The share of its component's norm under which an update drops an entry."""
         self.work = np.zeros(4)
@@ -143,16 +140,20 @@ class SparseFrobenius(Loss):
             if last:
                 local[-5:-1] = last[0].work
                 local[-1] -= 2 * last[0].figures.sum()
-        self._gram = SpreadGram(own, local[:k])
-        if partner is not None and not last:
-            local[-1] = -self._sweep((values, values), partner, None, 0, 0.0)[0].figures.sum()
-        whole = self.matrix.allreduce(local, "allreduce")
-        self._gram = SpreadGram(own, whole[:k])
+        self._was_updated = last is not None
+        share = partial(self.matrix.share, values, own, local, self._wanted)
+        whole = (shared := share()).figures
+        self._squared_norms, error = whole[:k], self.squared_norm + whole.item(-1)
         if last:
             self.work = whole[-5:-1]
-        coupling = as_scipy(self.matrix.whole(own, k), k) if self._uncoupled is None else self._uncoupled
-        moments = Moments(self._gram, whole[k : 2 * k] if with_sums else np.zeros(k), coupling)
-        error = self.squared_norm + whole.item(-1)
+        elif partner is not None:
+            fitted = self._sweep((values, values), partner, None, 0, 0.0)[0].figures.sum()
+            error = self.squared_norm - self.matrix.allreduce(np.array([fitted])).item()
+        coupling = self._uncoupled
+        if coupling is None:
+            coupling = as_scipy(self.matrix.share(values, own, np.zeros(0)).gram, k)
+        sums = whole[k : 2 * k] if with_sums else np.zeros(k)
+        moments = Moments(SpreadGram(whole[:k], shared, share), sums, coupling)
         return moments, None if partner is None else Misfit(error / 2, error)
 
     def row_losses(self, values: Tiles, partner: Partner) -> Array:
@@ -166,12 +167,12 @@ class SparseFrobenius(Loss):
         self, own: tuple[Tiles, Tiles], partner: Partner, shift: Shift | None, sweeps: int, momentum: float
     ) -> tuple[Swept, Csr]:
         """The update of the factor that was last measured, and the part of the Gram matrix that it used."""
-        matrix, theirs = self.matrix, partner.moments.gram
-        ghosts = matrix.ghosts(partner.values)
-        wanted = self._gram.present | theirs.present
-        wanted[ghosts[1]] = True
-        gram = matrix.gram_among(theirs.own, wanted)
+        theirs = partner.moments.gram
+        shared = theirs.shared
+        # A factor that was set, and not updated, may have components here whose entries were not sent.
+        if not self._was_updated and shared.additions != self._wanted.additions:
+            shared = theirs.share_again()
         with phase("refine"):
-            terms = sweep_terms(theirs.squares, shift, self.floor * np.sqrt(self._gram.squares))
-            other = partner.values, as_tiles(ghosts, self._k)
-            return update_sparse(own, matrix.block, other, gram, terms, sweeps, momentum, self._sizes), gram
+            terms = sweep_terms(theirs.squares, shift, self.floor * np.sqrt(self._squared_norms))
+            operands = self.matrix.block, (partner.values, shared.ghosts), shared.gram
+            return update_sparse(own, *operands, terms, sweeps, momentum, self._sizes), shared.gram

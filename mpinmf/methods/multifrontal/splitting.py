@@ -70,6 +70,8 @@ def split_fronts(
         numbers = np.empty(len(mine), np.int64)
         numbers[own.places[mine] - first] = mine
         sides.append(SplitMatrix(comm, block, numbers, other.bounds))
+    for own_side, other_side, numbering in zip(sides, sides[::-1], numberings, strict=True):
+        own_side.lend(other_side.ghosts, numbering.bounds)
     return (sides[0], sides[1]), numberings
 
 
