@@ -7,14 +7,13 @@ rounds. Every rank has all labels, and the edges of its own vertices only.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, Sparse
 from mpinmf.dissection.graph import UNWEIGHTED, Graph
 from mpinmf.kernels.coarsening import choose_seeds, join_strongest, renumber
 from mpinmf.kernels.csr import Csr, as_csr, as_scipy, stack
 from mpinmf.kernels.regroup import join_rows
-from mpinmf.parallel.assemble import assemble_layers
+from mpinmf.parallel.assemble import assemble_layers, transposed_pattern
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.rows import even_bounds
 
@@ -46,14 +45,12 @@ class Kind:
 
 def matrix_graph(comm: Communicator, local: Sparse, bounds: Array) -> list[Kind]:
     """The rows and then the columns of a matrix whose rows are spread by `bounds`. Communicates."""
-    (m, n), (indptr, indices, _) = (int(bounds[-1]), local.shape[1]), as_csr(local)
-    pattern = csr_array((np.empty(local.nnz, np.int8), local.indices, local.indptr), shape=local.shape)
-    columns, column_bounds = as_csr(pattern.T), even_bounds(n, comm.size)
-    columns[1][:] += bounds[comm.rank]
-    offsets, rows, _ = assemble_layers(comm, columns, column_bounds)
+    (m, n), matrix = (int(bounds[-1]), local.shape[1]), as_csr(local)
+    column_bounds = np.minimum(-(-n // comm.size) * np.arange(comm.size + 1), n)
+    columns = transposed_pattern(comm, matrix, bounds[comm.rank], column_bounds)
     return [
-        Kind(Graph(indptr, indices, UNWEIGHTED), bounds, 0, m),
-        Kind(Graph(offsets, rows, UNWEIGHTED), column_bounds, m, 0),
+        Kind(Graph(*matrix[:2], UNWEIGHTED), bounds, 0, m),
+        Kind(Graph(*columns, UNWEIGHTED), column_bounds, m, 0),
     ]
 
 
@@ -89,7 +86,7 @@ def _aggregate(comm: Communicator, kinds: list[Kind], sizes: list[Array], target
         # Vertices with no edges would never merge, so consecutive ones are put in bins.
         alone = np.flatnonzero(graph.degrees == 0)
         ends = size[alone].cumsum()
-        before = sum(comm.allgather(int(size[alone].sum()))[: comm.rank])
+        before = comm.allreduce(size[alone].sum() * (np.arange(comm.size) > comm.rank))[comm.rank]
         label[own][alone] = len(label) + (before + ends - size[alone]) // target
         if kind is not kinds[0] or len(kinds) == 1:
             kind.share(comm, label)

@@ -147,3 +147,33 @@ def positive_entries(dense: Array, first: int) -> Csr:
             end += uint64(dense[row, j] > 0)
         indptr[row + 1] = end
     return indptr, indices[:-1], data[:-1]
+
+
+@kernel
+def entries_by_owner(indptr: Array, indices: Array, top: int, width: int, ranks: int) -> tuple[Array, Array]:
+    """Each entry as column * 2^32 + row, grouped by ranks that own `width` columns each; and their counts."""
+    counts, pairs, scale = np.zeros(ranks, np.int64), np.empty(indptr[-1], np.int64), 1 / width
+    for entry in range(uint64(len(pairs))):
+        counts[uint32((indices[entry] + 0.5) * scale)] += 1
+    ends = counts.cumsum() - counts
+    for row in range(len(indptr) - 1):
+        for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            owner = uint32((indices[entry] + 0.5) * scale)
+            pairs[uint64(ends[owner])] = np.int64(indices[entry]) << 32 | top + row
+            ends[owner] += 1
+    return pairs, counts
+
+
+@kernel
+def sort_entries(pairs: Array, first: int, last: int) -> tuple[Array, Array]:
+    """The offsets and the rows of the columns `first` to `last`, given what `entries_by_owner` made."""
+    ends, rows = np.zeros(last - first + 2, np.int64), np.empty(len(pairs), np.int32)
+    for pair in pairs:
+        ends[uint64((pair >> 32) - first + 2)] += 1
+    for column in range(2, len(ends)):
+        ends[column] += ends[column - 1]
+    for pair in pairs:
+        column = uint64((pair >> 32) - first + 1)
+        rows[uint64(ends[column])] = pair & 0xFFFFFFFF
+        ends[column] += 1
+    return ends[:-1], rows

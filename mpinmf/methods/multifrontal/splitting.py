@@ -49,22 +49,11 @@ def split_fronts(
 
     `costs` (2, leaves) are those of updating each leaf's rows, and its columns.
     """
-    both = {}
-    while fronts:
-        leaf, front = fronts.popitem()
-        rows = as_csr(front, np.float64)
-        both[leaf] = rows, transpose(rows, front.shape[1])
-    both = dict(sorted(both.items()))
+    both = {leaf: _with_transpose(fronts.pop(leaf)) for leaf in sorted(fronts)}
     numberings = _number(comm, tree, both, 0, costs[0]), _number(comm, tree, both, 1, costs[1])
     sides = []
     for side, (own, other) in enumerate((numberings, numberings[::-1])):
-        parts = []
-        for leaf, pair in both.items():
-            (indptr, indices, data), lines = pair[side], tree.front(leaf)
-            parts.append(
-                Pieces((indptr, other.places[lines[1 - side]].take(indices), data), own.places[lines[side]])
-            )
-        block = assemble_rows(comm, stacked(parts, np.dtype(np.float64)), own.bounds)
+        block = assemble_rows(comm, _renumbered(tree, both, side, own.places, other.places), own.bounds)
         first, last = own.bounds[comm.rank : comm.rank + 2]
         mine = np.flatnonzero((own.places - np.int32(first)).view(np.uint32) < last - first)
         numbers = np.empty(len(mine), np.int64)
@@ -75,9 +64,25 @@ def split_fronts(
     return (sides[0], sides[1]), numberings
 
 
-def _number(
-    comm: Communicator, tree: Tree, both: dict[int, tuple[Csr, Csr]], side: int, costs: Array
-) -> Numbering:
+def _with_transpose(front: Sparse) -> list[Csr]:
+    rows = as_csr(front, np.float64)
+    return [rows, transpose(rows, front.shape[1])]
+
+
+def _renumbered(
+    tree: Tree, both: dict[int, list[Csr]], side: int, places: Array, other_places: Array
+) -> Pieces:
+    """The first of each leaf's two matrices, which it gives up, with the new numbers of rows and columns."""
+    parts = []
+    for leaf, pair in both.items():
+        (indptr, indices, data), lines = pair.pop(0), tree.front(leaf)
+        # The front is not needed again, so its indices are overwritten.
+        indices[:] = other_places[lines[1 - side]].take(indices)
+        parts.append(Pieces((indptr, indices, data), places[lines[side]]))
+    return stacked(parts, np.dtype(np.float64))
+
+
+def _number(comm: Communicator, tree: Tree, both: dict[int, list[Csr]], side: int, costs: Array) -> Numbering:
     """A line that several fronts share is numbered with the last."""
     offsets, indices, count = tree.sides[side]
     home, places = np.full(count, -1, np.int32), np.zeros(count, np.int32)
