@@ -1,6 +1,6 @@
 """About how many seconds each step takes on one core, for choosing between ways of doing a job.
 
-The constants were fitted on one AVX2 processor, to within about a third over meshes, graphs and text.
+The constants were fitted on one AVX-512 processor, to within about a third over meshes, graphs and text.
 Only their ratios matter. They are never measured at run time, so that a choice does not depend on the
 machine or the rank count. Sizes may be arrays. `sides` is m + n.
 """
@@ -15,7 +15,7 @@ LOOP_SECONDS = 8e-5
 
 def dense_iteration(sides: Any, nonzeros: Any, k: Any) -> Any:
     """A HALS iteration with dense factors."""
-    return 1e-9 * k * (0.27 * nonzeros + sides * (2.5 + 0.125 * k))
+    return 1e-9 * k * (0.15 * nonzeros + sides * (1.7 + 0.065 * k))
 
 
 def leaf_iteration(sides: Any, nonzeros: Any, k: Any) -> Any:
@@ -23,10 +23,10 @@ def leaf_iteration(sides: Any, nonzeros: Any, k: Any) -> Any:
     return (k > 0) * (LOOP_SECONDS + dense_iteration(sides, nonzeros, k + 4)) + 1e-9 * nonzeros
 
 
-def sparse_update(rows: int, nonzeros: int, work: Any) -> float:
+def sparse_update(rows: int, work: Any) -> float:
     """Half an iteration with sparse factors, given the `work` that the kernel counted."""
     components, gram_entries, vectors, words = work
-    return LOOP_SECONDS + 1e-9 * (5 * rows + 60 * components + 4 * gram_entries + 0.7 * vectors + 8 * words)
+    return 1e-9 * (10 * rows + 96 * components + 6 * gram_entries + 0.8 * vectors + 10 * words)
 
 
 def leaf_update(rows: Any, nonzeros: Any, entries: Any) -> Any:

@@ -56,13 +56,13 @@ class Refinement(Iterate):
         return super().state() | slots(self, cost="_seconds", error="_error")
 
     def step(self, momentum: float) -> Fit:
-        m, n, stored, k = self._size
+        m, n, _, k = self._size
         for loss, rows in zip(self._losses, (m, n), strict=True):
             loss.floor = max(ROUNDING, _NEGLIGIBLE * sqrt(self._error * min(1, k / rows)) * self.extrapolates)
         fit = super().step(momentum)
         self._error = float(np.clip(fit.squared_error, 0, 1))
         self._seconds = sum(
-            sparse_update(rows, stored, loss.work) for loss, rows in zip(self._losses, (m, n), strict=True)
+            sparse_update(rows, loss.work) for loss, rows in zip(self._losses, (m, n), strict=True)
         )
         return fit
 
