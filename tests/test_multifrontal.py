@@ -229,6 +229,7 @@ def test_real_matrices_keep_it_too(data, name):
         ("mesh:60x60", {"k": 128, "solver": "mu"}, "global", "the solver is mu"),
         ("powerlaw:2000x2000", {"k": 128}, "global", "would fill in"),
         (scattered(4000, 4000, 1.5e-3), {"k": 128}, "global", "no small separators"),
+        (scattered(2000, 2000, 3e-3), {"k": 256}, "multifrontal", "a cheap start"),
         ("lowrank:50x40", {"k": 30}, "global", "dense"),
     ],
 )

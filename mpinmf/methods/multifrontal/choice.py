@@ -14,10 +14,9 @@ from mpinmf.options import MULTIFRONTAL_OPTIONS
 from mpinmf.runtime.timing import phase
 
 _FEWEST_COMPONENTS_PER_LEAF = 8
-# How sparse the factors of a mesh are: entries per row, and components that one overlaps.
-_BEST_CASE = (3, 15)
-# Without small separators, sparse factors only pay where at best they would be this much faster.
-_ADVANTAGE_WORTH_A_TRY = 40
+# Without small separators, the leaves are still a good start, and dense factors take over if need be. That is
+# worth a try if it costs no more than this many dense iterations, and there are enough leaves.
+_ITERATIONS_WORTH_A_TRY, _LEAST_K_FOR_A_TRY = 3, 160
 # Neighbourhoods in a 3D mesh grow by a factor of 3 in the third step; in a random graph, by far more.
 _MOST_GROWTH = 6
 # The shares of the rows that one step, and three, may reach.
@@ -62,13 +61,14 @@ def _by_structure(job: Job) -> tuple[str, str]:
     problem, k = job.problem, job.options.k
     (m, n), nonzeros = problem.shape, problem.stored
     dense = costs.dense_iteration(m + n, nonzeros, k)
-    sparse = 8 * costs.LOOP_SECONDS + costs.leaf_update(m + n, 2 * nonzeros, 3 * (m + n))
+    sparse = 8 * costs.LOOP_SECONDS + costs.leaf_update(m + n, 2 * nonzeros, m + n)
     if dense < 1.3 * sparse or not nonzeros:
         return "global", f"at k = {k}, dense factors cost no more than sparse ones could"
-    return _by_reach(job, dense / sparse)
+    overhead = costs.up_to_refinement(m + n, nonzeros, k, choose_height(m + n, nonzeros, k))
+    return _by_reach(job, overhead <= _ITERATIONS_WORTH_A_TRY * dense and k >= _LEAST_K_FOR_A_TRY)
 
 
-def _by_reach(job: Job, advantage: float) -> tuple[str, str]:
+def _by_reach(job: Job, is_worth_a_try: bool) -> tuple[str, str]:
     comm, local, k = job.comm, job.problem.local, job.options.k
     top = job.problem.bounds[comm.rank]
     if (lines := choose_dense_lines(job)).size:
@@ -77,12 +77,13 @@ def _by_reach(job: Job, advantage: float) -> tuple[str, str]:
             return "multifrontal", "a few dense rows and columns hold all of the non-zeros"
     shares = reached_shares(comm, local, top)
     first = next(shares)
-    if first > _MOST_ROWS:
-        return "global", f"a row shares columns with {first:.0%} of the others, so the factors would fill in"
-    second, third = next(shares), next(shares)
-    evidence = f"three steps from a row reach {third:.1%} of the others"
-    if third <= min(_MOST_ROWS_IN_THREE, _MOST_GROWTH * second):
-        return "multifrontal", f"{evidence}, so separators are small and the factors stay sparse"
-    if advantage > _ADVANTAGE_WORTH_A_TRY:
-        return "multifrontal", f"at k = {k}, even factors with many non-zeros are cheaper than dense ones"
-    return "global", f"{evidence}, so there are no small separators"
+    against = f"a row shares columns with {first:.0%} of the others, so the factors would fill in"
+    if first <= _MOST_ROWS:
+        second, third = next(shares), next(shares)
+        evidence = f"three steps from a row reach {third:.1%} of the others"
+        if third <= min(_MOST_ROWS_IN_THREE, _MOST_GROWTH * second):
+            return "multifrontal", f"{evidence}, so separators are small and the factors stay sparse"
+        against = f"{evidence}, so there are no small separators"
+    if is_worth_a_try:
+        return "multifrontal", f"at k = {k}, the leaves are a cheap start even if the factors fill in"
+    return "global", against
