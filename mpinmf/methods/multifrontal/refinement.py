@@ -21,6 +21,8 @@ from mpinmf.solvers.side import Side
 # HALS leaves tails that shrink geometrically away from a component and never reach zero. Acceleration drops
 # entries under this share of a typical one, times the relative error, so that a close fit keeps more.
 _NEGLIGIBLE = 1e-2
+# The first steps thin a start out, so only factors that are far too full are given up so soon.
+_EARLY_STEPS, _EARLY_ALLOWANCE = 4, 3
 
 
 class Refinement(Iterate):
@@ -68,4 +70,5 @@ class Refinement(Iterate):
 
     def gives_up(self) -> bool:
         # Factors that fit nothing are about to be revived, and are not yet worth handing on.
-        return self._seconds > self._dense_seconds and self._error < 1
+        allowance = _EARLY_ALLOWANCE if self._steps < _EARLY_STEPS else 1
+        return self._seconds > allowance * self._dense_seconds and self._error < 1
