@@ -9,6 +9,7 @@ from mpinmf.kernels.blocks import places_in_groups
 from mpinmf.kernels.csr import Csr, stack
 from mpinmf.kernels.regroup import entries_by_owner, join_rows, sort_entries
 from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.planned import alltoallv_planned
 
 
 class Pieces(NamedTuple):
@@ -57,11 +58,11 @@ def _send(comm: Communicator, rows: Csr, numbers: Array, counts: Array) -> Piece
     """`alltoallv` of rows with their numbers, in four calls. All ranks must give one dtype."""
     indptr, indices, data = rows
     sent = np.column_stack((counts, np.diff(indptr[np.append(0, counts.cumsum())])))
-    received = comm.alltoallv_planned(sent.ravel(), *np.full((2, comm.size), 2)).reshape(-1, 2)
+    received = alltoallv_planned(comm, sent.ravel(), *np.full((2, comm.size), 2)).reshape(-1, 2)
     heads = np.empty((len(numbers), 2), np.int32)
     heads[:, 0], heads[:, 1] = numbers, np.diff(indptr)
-    heads = comm.alltoallv_planned(heads.ravel(), 2 * sent[:, 0], 2 * received[:, 0]).reshape(-1, 2)
-    indices, data = (comm.alltoallv_planned(part, sent[:, 1], received[:, 1]) for part in (indices, data))
+    heads = alltoallv_planned(comm, heads.ravel(), 2 * sent[:, 0], 2 * received[:, 0]).reshape(-1, 2)
+    indices, data = (alltoallv_planned(comm, part, sent[:, 1], received[:, 1]) for part in (indices, data))
     return Pieces((np.append(0, heads[:, 1].cumsum()), indices, data), heads[:, 0].copy())
 
 
@@ -71,6 +72,6 @@ def transposed_pattern(comm: Communicator, rows: Csr, first: int, bounds: Array)
     `bounds` must go in equal steps until the columns run out. Communicates.
     """
     pairs, sent = entries_by_owner(*rows[:2], int(first), max(1, int(bounds[1])), comm.size)
-    received = comm.alltoallv_planned(sent, *np.ones((2, comm.size), np.int64))
-    pairs = comm.alltoallv_planned(pairs, sent, received)
+    received = alltoallv_planned(comm, sent, *np.ones((2, comm.size), np.int64))
+    pairs = alltoallv_planned(comm, pairs, sent, received)
     return sort_entries(pairs, *bounds[comm.rank : comm.rank + 2].tolist())

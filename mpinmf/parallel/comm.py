@@ -69,10 +69,6 @@ class Communicator:
         """
         return rows, np.asarray(counts)
 
-    def alltoallv_planned(self, rows: Array, sent: Array, received: Array) -> Array:
-        """`alltoallv` of a flat array in a single call, where each rank knows how much will arrive."""
-        return rows
-
     def gatherv(self, rows: Rows) -> Rows:
         """The ranks' rows one after another on the root, and no rows elsewhere."""
         return rows

@@ -164,14 +164,6 @@ class MpiCommunicator(Communicator):
         dtype, arriving = self._survey(rows)[0], self._transposed(counts)
         return self._transfer(collective, rows, Spans.consecutive(counts), arriving, dtype), arriving
 
-    def alltoallv_planned(self, rows: Array, sent: Array, received: Array) -> Array:
-        began, arrived = perf_counter(), np.empty(received.sum(), rows.dtype)
-        if self.sleeps:
-            self._meet()
-        self._mpi.Alltoallv([rows, sent], [arrived, received])
-        record_communication(began, perf_counter(), *_traffic(rows, sent, int(sent[self.rank])))
-        return arrived
-
     def gatherv(self, rows: Rows) -> Rows:
         def collective(source: Array, _: Spans, target: Array, received: Spans) -> None:
             self._mpi.Gatherv([source, len(source), row_type(source)], [target, *received, row_type(source)])

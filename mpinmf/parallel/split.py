@@ -24,6 +24,7 @@ from mpinmf.kernels.sparse_tiles import (
     tiled_matrix,
 )
 from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.planned import alltoallv_planned
 from mpinmf.runtime.timing import phase
 
 # Both ends plan for a message a little longer than the last, which spares sending its length first.
@@ -95,7 +96,7 @@ class SplitMatrix:
                 sent, lengths[0] = write_messages(
                     tuple(factor), *lent, gram, figures, self.comm.rank, wanted.table, rooms[0]
                 )
-                arrived, room = self.comm.alltoallv_planned(sent, rooms[0], rooms[1]), rooms[1].copy()
+                arrived, room = alltoallv_planned(self.comm, sent, rooms[0], rooms[1]), rooms[1].copy()
                 verdict, additions = read_headers(arrived, room, lengths[1]), wanted.additions
                 np.add(lengths, lengths // _SPARE_SHARE + _SPARE_WORDS, out=rooms)
                 if verdict != NO_ROOM:

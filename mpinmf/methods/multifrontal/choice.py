@@ -62,8 +62,8 @@ def _by_structure(job: Job) -> tuple[str, str]:
     (m, n), nonzeros = problem.shape, problem.stored
     dense = costs.dense_iteration(m + n, nonzeros, k)
     sparse = 8 * costs.LOOP_SECONDS + costs.leaf_update(m + n, 2 * nonzeros, m + n)
-    if dense < 1.3 * sparse or not nonzeros:
-        return "global", f"at k = {k}, dense factors cost no more than sparse ones could"
+    if dense < 0.5 * sparse or not nonzeros:
+        return "global", f"at k = {k}, dense factors cost less than sparse ones could"
     overhead = costs.up_to_refinement(m + n, nonzeros, k, choose_height(m + n, nonzeros, k))
     return _by_reach(job, overhead <= _ITERATIONS_WORTH_A_TRY * dense and k >= _LEAST_K_FOR_A_TRY)
 
