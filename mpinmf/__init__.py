@@ -40,12 +40,14 @@ if TYPE_CHECKING:
         ConvexNMF as ConvexNMF,
         DeepNMF as DeepNMF,
         KernelNMF as KernelNMF,
+        MiniBatchNMF as MiniBatchNMF,
         MinVolumeNMF as MinVolumeNMF,
         OrthogonalNMF as OrthogonalNMF,
         ProjectiveNMF as ProjectiveNMF,
         SemiNMF as SemiNMF,
         SymmetricNMF as SymmetricNMF,
         TriNMF as TriNMF,
+        non_negative_factorization as non_negative_factorization,
     )
     from mpinmf.io.dataset import Dataset as Dataset
     from mpinmf.io.reading import read as read
@@ -72,6 +74,8 @@ _HOMES = {
         "KernelNMF",
         "ProjectiveNMF",
         "DeepNMF",
+        "MiniBatchNMF",
+        "non_negative_factorization",
     ),
     "analysis.frames": ("to_frame", "top_features", "top_rows", "match_components"),
     "analysis.profile_plots": ("plot_profiles", "plot_shares"),

@@ -36,6 +36,7 @@ def factorize(
     gather: str = "all",
     callback: Callback | None = None,
     _on_size: Callable[[int], None] | None = None,
+    _stream: Any = None,
     **options: Any,
 ) -> Result:
     """Find non-negative W (m x k) and H (k x n) with W H close to the m x n matrix `data`.
@@ -81,7 +82,7 @@ def factorize(
     with keep_ledger() as ledger, joined(comm) as world:
         checked = _agreed_options(world, {"k": k, **options}, gather, distributed)
         with _threads(world, checked) as threads:
-            call = Call(data, checked, threads, distributed, gather, callback, _on_size)
+            call = Call(data, checked, threads, distributed, gather, callback, _on_size, _stream)
             if checked.bootstrap:
                 from mpinmf.driver.bootstrap import with_intervals
 

@@ -98,6 +98,17 @@ class Options:
     accelerate: bool = _option("model", True, bool, "inner sweeps and extrapolation")
     sort: bool = _option("model", True, bool, "sorting the components by weight")
 
+    batch_size: int | None = _option(
+        "model", None, int, "learn from this many rows at a time; an iteration is then a pass", least=1
+    )
+    forget_factor: float = _option(
+        "model",
+        0.7,
+        float,
+        "the weight that earlier batches keep as the rows seen grow by a quarter",
+        least=0,
+    )
+
     orthogonal: str = _option("variants", "W", ("W", "H"), "the factor that --model orthogonal constrains")
     column_clusters: int | None = _option(
         "variants", None, int, "the rows of H in --model tri; k unless given", least=1
@@ -310,6 +321,8 @@ class Options:
         for name in ("sparseness_w", "sparseness_h"):
             if (value := getattr(self, name) or 0) > 1:
                 raise InputError(f"{flag(name)} must be from 0 to 1, not {value}.")
+        if self.forget_factor > 1:
+            raise InputError(f"{flag('forget_factor')} must be from 0 to 1, not {self.forget_factor!r}.")
         if self.gamma == 0:
             raise InputError("--gamma must be above 0.")
 
@@ -377,6 +390,7 @@ TRANSFORM_OPTIONS = (
     "threads",
     "prune",
     "bootstrap",
+    "batch_size",
 )
 
 

@@ -26,6 +26,7 @@ SECTIONS = (
     "readers",
     "memory",
     "kl",
+    "batches",
     "missing",
     "variants",
     "examples",

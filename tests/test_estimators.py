@@ -23,6 +23,7 @@ from mpinmf.estimators import (
     ConvexNMF,
     DeepNMF,
     KernelNMF,
+    MiniBatchNMF,
     OrthogonalNMF,
     ProjectiveNMF,
     SemiNMF,
@@ -51,6 +52,7 @@ def failed_checks(estimator):
         DeepNMF(layers=3, max_iter=5),
         NMF(2, beta_loss=1),
         NMF(2, missing="nan"),
+        MiniBatchNMF(2, batch_size=16, max_iter=2),
     ],
     ids=repr,
 )

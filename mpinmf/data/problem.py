@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -29,6 +29,9 @@ from mpinmf.runtime.timing import phase
 @dataclass
 class Problem:
     """A matrix of which rank r has rows bounds[r]:bounds[r + 1]. Names are kept on the root only."""
+
+    is_streamed: ClassVar[bool] = False
+    """Whether `local` only stands for rows that are still in their file."""
 
     local: DenseOrSparse
     bounds: Array
@@ -118,7 +121,7 @@ def load_problem(
     bounds = np.cumsum([0] + [summary.shape[0] if summary else 0 for summary in summaries])
     if options.is_weighted:
         weights = _agreed_weights(comm, weights, (int(bounds[-1]), local.shape[1]), is_fit=fitted is None)
-    about = _about(comm, dataset, empty, distributed)
+    about = about_rows(comm, dataset, empty, distributed)
     has_batches = comm.broadcast(about.batches is not None)
     if fitted and not has_batches and "batch-means" in fitted[1]:
         matching.append(f"no {flag('batch_key')} was given, so the rows were taken to have no batch effects")
@@ -134,7 +137,7 @@ def load_problem(
             largest = max(comm.allgather(float(abs(local).max()) if local.size else 0.0))
             stored = sum(comm.allgather(local.size))
     unit = unit_for(largest, local.dtype)
-    local = _in_units(local, unit)
+    local = in_units(local, unit)
 
     checks = [note for summary in (given[:1] if part else given) for note in summary.notes]
     notes = [*about.notes, *matching, *checks]
@@ -190,7 +193,7 @@ def _checked_rows(
     return prepared
 
 
-def _in_units(local: Any, unit: float) -> Any:
+def in_units(local: Any, unit: float) -> Any:
     if unit == 1:
         return local
     # In two steps, since the unit's inverse may be out of range. scipy's division would widen float32.
@@ -200,7 +203,7 @@ def _in_units(local: Any, unit: float) -> Any:
     return local
 
 
-def _about(comm: Communicator, dataset: Dataset | None, empty: Array, distributed: bool) -> Dataset:
+def about_rows(comm: Communicator, dataset: Dataset | None, empty: Array, distributed: bool) -> Dataset:
     """On the root, the names, labels and notes of all the rows, around an `empty` matrix. Communicates."""
     if not distributed:
         return replace(dataset, matrix=empty) if dataset and comm.is_root else Dataset(empty)

@@ -68,6 +68,11 @@ def as_dataset(data: Any, **reading: Any) -> Input:
     return Input(**known)
 
 
+def has_rows(comm: Communicator, data: Any, distributed: bool) -> bool:
+    """Whether this rank's `data` is to be read."""
+    return (data is not None and getattr(data, "shape", (1,))[:1] != (0,)) if distributed else comm.is_root
+
+
 def read_rows(
     comm: Communicator, data: Any, options: Options, distributed: bool, names: list[str] | None = None
 ) -> Input | None:
@@ -77,16 +82,13 @@ def read_rows(
     """
     if isinstance(data, Share):
         return data
-    has_rows = comm.is_root
-    if distributed:
-        has_rows = data is not None and getattr(data, "shape", (1,))[:1] != (0,)
     reading = options.reading | {"_kept": names or (), "_nan_is_missing": options.missing == "nan"}
     in_parts = comm.size > 1 and not distributed
     with comm.agreeing():
-        found = as_dataset(data, **reading, _in_parts=in_parts) if has_rows else None
+        found = as_dataset(data, **reading, _in_parts=in_parts) if has_rows(comm, data, distributed) else None
     if not in_parts:
         return found
-    _check_copies(comm, data)
+    check_copies(comm, data)
     is_unread = found and isinstance(found.matrix, Unread)
     shared = comm.broadcast(
         (os.fspath(data), found.matrix, found.column_names) if found and is_unread else None
@@ -121,7 +123,7 @@ def shared_weights(comm: Communicator, companions: Companions, source: Any, heig
         return comm.scatterv(found, np.array(heights))
 
 
-def _check_copies(comm: Communicator, data: Any) -> None:
+def check_copies(comm: Communicator, data: Any) -> None:
     """Other ranks may pass None or the root's matrix. Anything else is rows that would be left out."""
     matrix = data.matrix if isinstance(data, Dataset) else data
     # The sums take a pass over the data, so they are only worked out if there is something to compare.

@@ -9,6 +9,7 @@ from mpinmf.data.distribution import grid_for
 from mpinmf.data.givens import Givens, read_givens
 from mpinmf.data.job import Job, new_job, with_givens
 from mpinmf.data.problem import load_problem
+from mpinmf.data.streamed import load_batches
 from mpinmf.driver.assembly import assemble
 from mpinmf.driver.idle_options import idle_notes
 from mpinmf.errors import InputError
@@ -40,6 +41,8 @@ class Call(NamedTuple):
     callback: Callback | None = None
     on_size: Callable[[int], None] | None = None
     """Told on the root, before any iteration, the least bytes that the factors and their names will take."""
+    stream: Any = None
+    """The mini-batch method's `Stream`, if `data` is only the next of the rows."""
 
 
 def fit_once(comm: Communicator, call: Call) -> Result:
@@ -63,12 +66,13 @@ def fit_once(comm: Communicator, call: Call) -> Result:
 
 def transform_once(comm: Communicator, call: Call, fitted: Result | None) -> Result:
     """`fitted` is the root's. Communicates."""
-    from mpinmf.methods.transform import transform_rows
+    from mpinmf.methods.transform import transform_in_blocks, transform_rows
 
     job = _job(comm, call, fitted)
     labels = job.problem.about.labels
     _announce_size(job, call, 1 if job.problem.is_sparse else job.options.k)
-    job, solution = transform_rows(job, model_for(job.options), fitted)
+    solve = transform_in_blocks if job.problem.is_streamed else transform_rows
+    job, solution = solve(job, model_for(job.options), fitted)
     result = assemble(job, solution, call.gather, method="transform", reason="", threads=call.threads)
     result.fixed_names = comm.broadcast(fitted and fitted.fixed_names)
     return _scored(job, result, labels)
@@ -76,7 +80,10 @@ def transform_once(comm: Communicator, call: Call, fitted: Result | None) -> Res
 
 def _job(comm: Communicator, call: Call, fitted: Result | None = None) -> Job:
     options = call.options
-    problem = load_problem(comm, call.data, options, call.distributed, fitted, takes_signed_data(options))
+    load = load_batches if options.batch_size else load_problem
+    problem = load(comm, call.data, options, call.distributed, fitted, takes_signed_data(options))
+    if call.stream:
+        call.stream.adopt(problem)
     if comm.broadcast((labels := problem.about.labels) is not None):
         from mpinmf.analysis.scores import check_scoring
 
@@ -91,7 +98,7 @@ def _job(comm: Communicator, call: Call, fitted: Result | None = None) -> Job:
 def _completed(job: Job, model: Model) -> Job:
     """With the matrix that the model factorizes, and the caller's factors."""
     problem, options = job.problem, job.options
-    if not model.is_symmetric:
+    if not (model.is_symmetric or problem.is_streamed):
         k, names = options.k if options.fixed_h is None else None, problem.about.column_names
         problem.notes += input_notes(job.comm, problem.local, problem.shape, k, names)
     laplacian = laplacian_of(job) if options.graph_penalty else None
@@ -109,17 +116,30 @@ def _fit(job: Job, model: Model, call: Call) -> Result:
     grid_for(job)
     # A resumed run keeps its method, even if --grid would now sway the choice.
     choice = job.monitor.checkpointer.settled(
-        "choice", lambda: dict(zip(("method", "reason"), choose_method(job), strict=True))
+        "choice", lambda: dict(zip(("method", "reason"), _method(job, call), strict=True))
     )
     facts: dict[str, Any] = choice | {"threads": call.threads}
     job.problem.notes += job.comm.broadcast(idle_notes(job, facts["method"]))
-    _announce_size(job, call, job.options.k if facts["method"] == "global" else 1)
+    _announce_size(job, call, 1 if facts["method"] == "multifrontal" else job.options.k)
     if facts["method"] == "global":
         stage = "global" if job.options.model == "nmf" else job.options.model
         solution, facts["grid"] = solve_globally(job, model, job.givens.start, stage)
+    elif facts["method"] == "mini-batch":
+        from mpinmf.methods.mini_batch import solve_in_batches
+
+        solution = solve_in_batches(job, model, call.stream)
     else:
         solution, facts["tree"] = _solve_multifrontal(job, model)
     return _scored(job, assemble(job, solution, call.gather, **facts), labels)
+
+
+def _method(job: Job, call: Call) -> tuple[str, str]:
+    """The method, and why."""
+    if not (size := job.options.batch_size):
+        return choose_method(job)
+    if size < job.problem.shape[0] or call.stream:
+        return "mini-batch", ""
+    return "global", "one batch holds all the rows"
 
 
 def _solve_multifrontal(job: Job, model: Any) -> tuple[Solution, Any]:

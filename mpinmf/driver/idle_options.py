@@ -11,6 +11,8 @@ def idle_notes(job: Job, method: str) -> list[str]:
     cases = (
         ("grid", options.has_own_loss and options.grid != (job.comm.size, 1), "each rank holds whole rows"),
         ("grid", is_frontal, "the matrix is split along its tree, unless the factors fill in"),
+        ("grid", method == "mini-batch", "each rank holds whole rows"),
+        ("forget_factor", method != "mini-batch", "no batch follows another"),
         ("partitioner", not is_frontal or options.tree is not None, "no dissection was made"),
         ("allocation", options.named_start is None, "the given start takes the place of the leaves"),
         ("checkpoint_every", options.checkpoint is None, f"there is no {flag('checkpoint')}"),

@@ -31,8 +31,11 @@ def _fit_best(comm: Communicator, call: Call, at_once: int) -> Result:
     if call.gather == "none" and comm.size > 1:
         raise InputError('--restarts compares whole factors, so it cannot go with gather="none".')
     recorded = call.options.recorded()
-    call = read_once(comm, call, may_stay_spread=True)
-    groups, call = side_by_side(comm, call, at_once)
+    if call.options.batch_size:
+        # The matrix may be too large to keep between the starts.
+        groups = TaskGroups(comm, 1)
+    else:
+        groups, call = side_by_side(comm, read_once(comm, call, may_stay_spread=True), at_once)
     best: Any = None
     shapes, errors, resumed = {}, {}, 0
 

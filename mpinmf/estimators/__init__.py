@@ -1,5 +1,7 @@
 """scikit-learn estimators: thin fronts over `factorize` and `transform`."""
 
+from mpinmf.estimators.function import non_negative_factorization
+from mpinmf.estimators.mini_batch import MiniBatchNMF
 from mpinmf.estimators.nmf import NMF
 from mpinmf.estimators.structured import DeepNMF, ProjectiveNMF
 from mpinmf.estimators.unmixing import MinVolumeNMF
@@ -11,9 +13,11 @@ __all__ = [
     "DeepNMF",
     "KernelNMF",
     "MinVolumeNMF",
+    "MiniBatchNMF",
     "OrthogonalNMF",
     "ProjectiveNMF",
     "SemiNMF",
     "SymmetricNMF",
     "TriNMF",
+    "non_negative_factorization",
 ]

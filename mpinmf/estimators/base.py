@@ -47,6 +47,8 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     _model: str
     _passed_on: tuple[str, ...] = ("init", "solver", "tol")
     """The parameters that are options of the same name and meaning."""
+    _reads_in_batches = False
+    """Whether an X that is in a file stays there."""
 
     n_components: Any
     max_iter: int
@@ -116,13 +118,10 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         with worded(EstimatorWording(self)):
             samples = take_samples(self, X, reset=True)
             rank, seeds = on_each_rank(self.comm, self._seed)
-            data = samples.matrix
-            if hasattr(self, "feature_names_in_") and data is not None and data.shape[0]:
-                data = Dataset(data, column_names=list(self.feature_names_in_))
             options = self._options(samples.shape) | given
             enough = self._exact_enough(samples, options)
             result = factorize(
-                data,
+                self._named(samples),
                 model=self._model,
                 seed=seeds[0],
                 max_iter=self.max_iter,
@@ -143,6 +142,12 @@ class Factorizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
                 stacklevel=3,
             )
         return samples
+
+    def _named(self, samples: Samples) -> Any:
+        data = samples.matrix
+        if hasattr(self, "feature_names_in_") and data is not None and data.shape[0]:
+            return Dataset(data, column_names=list(self.feature_names_in_))
+        return data
 
     def _exact_enough(self, samples: Samples, options: dict[str, Any]) -> float:
         """A relative error below which the fit ends, however much it still gains."""

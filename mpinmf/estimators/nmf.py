@@ -95,7 +95,7 @@ class NMF(Reconstructor):
     """
 
     _model = "nmf"
-    _passed_on = (
+    _passed_on: tuple[str, ...] = (
         "method",
         "missing",
         "graph_penalty",
@@ -242,16 +242,18 @@ class NMF(Reconstructor):
         return replace(basis, options=options, parts=basis.parts if is_same_loss else {})
 
     def _fit_from(self, X: Any, W: Any, H: Any) -> Samples:
+        return self._fit(X, **self._start(W, H))
+
+    def _start(self, W: Any, H: Any) -> dict[str, Any]:
+        """The options that a custom start brings."""
         if not (isinstance(self.init, str) and self.init == "custom"):
             if W is not None or H is not None:
-                warnings.warn('W and H are ignored, since init is not "custom".', RuntimeWarning, 3)
-            return self._fit(X)
+                warnings.warn('W and H are ignored, since init is not "custom".', RuntimeWarning, 4)
+            return {}
         shape = on_each_rank(self.comm, lambda: None if W is None or H is None else np.shape(H))[1][0]
         if shape is None or len(shape) != 2:
             raise InputError('init="custom" needs two matrices: fit(X, W=..., H=...).')
-        return self._fit(
-            X, init=(W, H), sort=False, **({"k": shape[0]} if self.n_components == "auto" else {})
-        )
+        return {"init": (W, H), "sort": False} | ({"k": shape[0]} if self.n_components == "auto" else {})
 
     def _options(self, shape: tuple[int, int]) -> dict[str, Any]:
         m, n = shape

@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from mpinmf.errors import InputError
 from mpinmf.io.canonical import canonical_csr
+from mpinmf.io.unread import Backed
 from mpinmf.parallel.join import joined
 
 
@@ -58,6 +59,7 @@ def take_samples(estimator: Any, X: Any, *, reset: bool) -> Samples:
             estimator,
             X,
             reset=reset,
+            skip_check_array=estimator._reads_in_batches and Backed.of(X) is not None,
             accept_sparse=True,
             ensure_all_finite=False,
             ensure_min_samples=0 if distributed else 1,

@@ -72,6 +72,8 @@ class Request:
     kind: str | None = None
     """Whether a text, a sheet or a frame is a "table", "triplets" or "edges", if the caller has said."""
     nan_is_missing: bool = False
+    backed: bool = False
+    """Whether an object that keeps its matrix in a file should be left `Backed`."""
 
     def check(self, takes: Collection[str], what: str) -> None:
         """Refuse an option that the reader of `what` would not heed."""

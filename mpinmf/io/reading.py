@@ -19,7 +19,7 @@ from mpinmf.io.faults import blaming, expecting_damage, explaining
 from mpinmf.io.formats import envi, petsc_binary
 from mpinmf.io.formats.registry import ADVICE, FORMATS, TEXT, Format, plain_name
 from mpinmf.io.generators import GENERATORS, generate
-from mpinmf.io.unread import Unread
+from mpinmf.io.unread import Backed, Unread
 
 _KINDS = ("table", "triplets", "edges")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -45,6 +45,7 @@ def read(
     _in_parts: bool = False,
     _kept: Sequence[str] = (),
     _nan_is_missing: bool = False,
+    _backed: bool = False,
 ) -> Dataset:
     """Read a matrix with its names, as `factorize` would.
 
@@ -117,6 +118,7 @@ def read(
         drop_columns,
         format if format in _KINDS else None,
         _nan_is_missing,
+        _backed,
     )
 
     is_named = isinstance(source, str | os.PathLike)
@@ -153,7 +155,7 @@ def _from_object(source: Any, request: Request) -> Contents:
         request.check(FORMATS["parquet"].takes, "a DataFrame")
         return from_frame(source, request, "DataFrame")
     request.check((), "a matrix in memory")
-    return Contents(source, "")
+    return Contents((request.backed and Backed.of(source)) or source, "")
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:

@@ -15,6 +15,7 @@ from mpinmf.models.model import Model, Start
 from mpinmf.models.pure_start import pure_start
 from mpinmf.objectives.row_wise import RowWiseLoss
 from mpinmf.runtime.timing import phase
+from mpinmf.solvers.iterate import Iterate
 from mpinmf.solvers.solve import Solution, converge
 from mpinmf.solvers.start import STARTS, lift_zeros
 
@@ -29,16 +30,20 @@ def solve_globally(
 
     The job's matrix is given away, so that no rank keeps it whole. Communicates.
     """
+    iterate, grid = first_iterate(job, model, given)
+    if has_prior(job, iterate):
+        return solve_with_prior(job, model, iterate, stage), grid
+    return model.finish(job, iterate, converge(iterate, job.settings, job.monitor, stage)), grid
+
+
+def first_iterate(job: Job, model: Model, given: Pair | None) -> tuple[Iterate, tuple[int, int]]:
+    """The model's iterate at its start, and its grid. Communicates."""
     data = distribute_job(job, model.width, model.is_symmetric, model.form.signed_h)
     with phase("start"):
         iterate = model.iterate(job, data, _start(job, model, data, given))
         if job.options.graph_penalty:
             add_graph(job, iterate)
-    grid = data.grid
-    del data
-    if has_prior(job, iterate):
-        return solve_with_prior(job, model, iterate, stage), grid
-    return model.finish(job, iterate, converge(iterate, job.settings, job.monitor, stage)), grid
+    return iterate, data.grid
 
 
 def _start(job: Job, model: Model, data: Distributed, given: Pair | None) -> Start:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import Array, DenseOrSparse, as_dense, column_squares, transposed
+from mpinmf.data.batches import blocks_of, of_all_blocks
 from mpinmf.data.distribution import loss_of_rows
 from mpinmf.data.job import Job, penalties_of
 from mpinmf.data.problem import unit_for
@@ -33,6 +34,7 @@ from mpinmf.solvers.solve import Solution
 
 _INHERITED = {
     "k",
+    "batch_size",
     "model",
     "loss",
     "missing",
@@ -111,6 +113,26 @@ def transform_rows(job: Job, model: Model, fitted: Any) -> tuple[Job, Solution]:
     return job, Solution(
         W, H_t, rows, columns, weights, squared_norm, error, settled, history, figures, parts, units
     )
+
+
+def transform_in_blocks(job: Job, model: Model, fitted: Any) -> tuple[Job, Solution]:
+    """`transform_rows` for a matrix that stays in its file. Communicates."""
+    comm, problem, k, fitted = job.comm, job.problem, job.options.k, job.comm.broadcast(fitted)
+    rows = np.arange(*problem.bounds[comm.rank :][:2])
+    W, sums, figures = np.empty((len(rows), k), problem.dtype), [], []
+    with comm.agreeing():
+        for own, batch in blocks_of(job):
+            solved, found = transform_rows(batch, model, fitted)
+            W[own], unit = as_dense(found.W), (found.units or solved.units)[0]
+            totals = np.r_[found.squared_norm, found.squared_error, not found.converged, found.weights**2]
+            sums.append((totals, unit))
+            figures.append((len(found.rows), found.figures))
+    totals, units = zip(*(each for some in comm.allgather(sums) for each in some), strict=True)
+    norm, error, unsettled, *squares = np.sum(totals, axis=0)
+    H_t = as_dense(fitted.H).T[: None if comm.is_root else 0].astype(W.dtype)
+    job = replace(job, settings=job.settings._replace(penalties=Penalties(fixed=k)), units=(units[0], 1.0))
+    facts = np.sqrt(squares), norm, error, not unsettled, np.empty(0, HISTORY), of_all_blocks(comm, figures)
+    return job, Solution(W, H_t, rows, np.arange(len(H_t)), *facts)
 
 
 def _components(job: Job, fitted: Result) -> tuple[DenseOrSparse, float]:

@@ -58,6 +58,8 @@ def _needs(options: Options) -> Iterator[tuple[str, tuple[Need, ...]]]:
     for name, need in (("sparseness_w", Need.PLAIN_W), ("sparseness_h", Need.PLAIN_H)):
         if options.given(name):
             yield flag(name), (need,)
+    if options.batch_size:
+        yield flag("batch_size"), (Need.SEPARATE_ROWS,)
     if options.method == "multifrontal":
         yield flag("method", "multifrontal"), MULTIFRONTAL_NEEDS
     for name in options.given(*MULTIFRONTAL_OPTIONS):
@@ -84,13 +86,25 @@ def _lacks(options: Options) -> Iterator[tuple[str, dict[Need, str]]]:
         yield flag("fixed_h"), {Need.LOCAL_COMPONENTS: "a known component belongs to no one leaf"}
     for name in (sparse := options.given("sparseness_w", "sparseness_h")):
         yield flag(name), {Need.LOCAL_COMPONENTS: "a component's sparseness is that of its whole length"}
+    if "sparseness_w" in sparse:
+        yield flag("sparseness_w"), {Need.SEPARATE_ROWS: "a component's sparseness is that of all the rows"}
     if len(sparse) == 2:
         yield " and ".join(map(flag, sparse)), {Need.SUBPROBLEMS: "every update has a closed form"}
     if options.graph_penalty:
         yield flag("graph_penalty"), {Need.LOCAL_COMPONENTS: "the graph links rows of different leaves"}
         yield flag("graph_penalty"), {Need.LIKELIHOOD: "no row has one apart from its neighbours'"}
+        yield flag("graph_penalty"), {Need.SEPARATE_ROWS: "each row is drawn towards its neighbours"}
         if options.graph is None:
             cure = f"the rows' neighbours are found from whole rows. Give a {flag('graph')}"
             yield flag("graph_penalty"), {Need.GAPS: cure}
+    if options.batch_size:
+        yield flag("batch_size"), {Need.LOCAL_COMPONENTS: "no part of the matrix is ever seen whole"}
+        if options.loss in ("l21", "correntropy"):
+            yield (
+                flag("loss", options.loss),
+                {Need.SEPARATE_ROWS: "what is wild is judged against all the rows"},
+            )
+        if options.has_own_loss:
+            yield flag("batch_size"), {Need.SUBPROBLEMS: "this loss's bound on H has a closed minimum"}
     if options.method == "global":
         yield flag("method", "global"), {Need.LOCAL_COMPONENTS: "the matrix is not dissected"}

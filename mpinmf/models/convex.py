@@ -42,6 +42,7 @@ class Convex(Model):
 
     def lacks(self) -> dict[Need, str]:
         return {
+            Need.SEPARATE_ROWS: "every component is a mix of all the rows",
             Need.GAPS: _NO_GAPS,
             Need.FREE_ROWS: "each must be a mix of the rows",
             Need.PLAIN_H: "each must be a mix of the rows",

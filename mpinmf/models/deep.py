@@ -59,7 +59,8 @@ class Deep(Model):
 
     def lacks(self) -> dict[Need, str]:
         return dict.fromkeys((Need.FREE_ROWS, Need.PLAIN_H), "each component is a mix of the layer below") | {
-            Need.LOCAL_COMPONENTS: "the upper layers mix the components of all leaves"
+            Need.LOCAL_COMPONENTS: "the upper layers mix the components of all leaves",
+            Need.SEPARATE_ROWS: "each layer is first fitted to all the rows of the one below",
         }
 
     def prepare(self, job: Job) -> Problem:

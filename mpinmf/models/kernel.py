@@ -75,6 +75,7 @@ class Kernel(Convex):
 
     def lacks(self) -> dict[Need, str]:
         lacks = {
+            Need.SEPARATE_ROWS: "every component is a mix of all the rows",
             Need.ENTRIES: "errors are distances in feature space",
             Need.ENTRIES_OF_H: "they lie in feature space",
             Need.PLAIN_H: "the components lie in feature space",

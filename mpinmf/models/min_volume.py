@@ -65,7 +65,10 @@ class MinVolume(Model):
     draws_start = solves_w_last = has_free_w = True
 
     def lacks(self) -> dict[Need, str]:
-        return {Need.LOCAL_COMPONENTS: "the volume ties all the components together"}
+        return {
+            Need.LOCAL_COMPONENTS: "the volume ties all the components together",
+            Need.SEPARATE_ROWS: "each component's size is set by its mean share in all the rows",
+        }
 
     def iterate(self, job: Job, data: Distributed, start: Start) -> Iterate:
         matrix, loss, key = data.matrix, data.losses[0], stream_key(job.options.seed)

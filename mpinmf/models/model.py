@@ -35,6 +35,7 @@ class Need(Enum):
     LOCAL_COMPONENTS = "components that each keep to a part of the matrix"
     FREE_W = "a W that may be any non-negative matrix"
     LIKELIHOOD = "a Gaussian or Poisson likelihood"
+    SEPARATE_ROWS = "rows of W that are separate problems once H is known"
     NEW_ROWS = "components that do not depend on the new rows"
 
 

@@ -41,6 +41,7 @@ class Projective(Model):
     def lacks(self) -> dict[Need, str]:
         return {
             Need.GAPS: _NO_GAPS,
+            Need.SEPARATE_ROWS: "W is no unknown: that of earlier rows changes with H",
             Need.PLAIN_W: "W is A H^T",
             Need.LOCAL_COMPONENTS: "a component's columns are found through all of A^T A",
         }

@@ -35,7 +35,8 @@ class Symmetric(Model):
 
     def lacks(self) -> dict[Need, str]:
         lacks = {
-            Need.NEW_ROWS: "a new row is a new column too. Fit all the rows together, or use --model kernel"
+            Need.SEPARATE_ROWS: "H is the other rows of W",
+            Need.NEW_ROWS: "a new row is a new column too. Fit all the rows together, or use --model kernel",
         }
         lacks |= dict.fromkeys(
             (Need.PLAIN_W, Need.PLAIN_H), "each must equal its partner in the other factor"

@@ -34,6 +34,7 @@ class Tri(Orthogonal):
     def lacks(self) -> dict[Need, str]:
         return super().lacks() | {
             Need.SUBPROBLEMS: "every update has a closed form",
+            Need.SEPARATE_ROWS: "S holds the means of whole clusters of rows",
             Need.PLAIN_H: "no two may overlap",
         }
 

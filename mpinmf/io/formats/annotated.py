@@ -10,6 +10,7 @@ from mpinmf.errors import InputError
 from mpinmf.io.dataset import Contents, Request
 from mpinmf.io.formats.text import as_names
 from mpinmf.io.heap_check import HeapCheckedFile
+from mpinmf.io.unread import Backed
 from mpinmf.runtime.optional import require
 
 
@@ -55,6 +56,8 @@ def _from_store(root: Any, request: Request, left_unread: Callable[[Any], Any]) 
 
 def from_anndata(data: Any, request: Request) -> Contents:
     def load(matrix: Any) -> Any:
+        if request.backed and (backed := Backed.of(matrix)):
+            return backed
         return matrix.to_memory() if hasattr(matrix, "to_memory") else matrix[:] if data.isbacked else matrix
 
     return _chosen(data, request, load)

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from mpinmf.arrays import DenseOrSparse, Sparse
 from mpinmf.io.canonical import NUMERIC_KINDS, canonical_csr
 from mpinmf.io.formats.hdf5_foreign import encoding_of, open_file
-from mpinmf.io.unread import Unread, UnreadArray, is_large, require_share
+from mpinmf.io.unread import Runs, Unread, UnreadArray, is_large, require_share
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.entries import balanced_bounds, rows_of_transpose
 
@@ -70,6 +70,18 @@ class _Compressed(Unread):
         need = (28 if self.transposed else 12) * self.stored
         require_share(comm, need, f"reading {self.stored:,} entries", 24 * self.sides[0])
         return rows_of_transpose(comm, self._as_stored(comm)) if self.transposed else self._as_stored(comm)
+
+    @property
+    def can_take(self) -> bool:
+        return not self.transposed
+
+    def _take(self, runs: Runs) -> DenseOrSparse:
+        with open_file(self.path) as file:
+            data, indices, indptr = (file[self.name][name] for name in ("data", "indices", "indptr"))
+            bounds = [indptr[first : last + 1] for first, last in runs]
+            parts = [np.concatenate([item[run[0] : run[-1]] for run in bounds]) for item in (data, indices)]
+        offsets = np.concatenate([[0], *map(np.diff, bounds)], dtype=np.int64).cumsum()
+        return canonical_csr(csr_array((*parts, offsets), shape=(len(offsets) - 1, self.sides[1])))
 
     def _as_stored(self, comm: Communicator) -> Sparse:
         with self.reading(comm), open_file(self.path) as file:
