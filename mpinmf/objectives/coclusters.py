@@ -57,7 +57,8 @@ class Coclusters(Orthogonal):
         squares = column_squares(H_t)
 
         def summed(part: Array, entries: Callable[[], Array], sums: Callable[[], Array]) -> Array:
-            return part.T @ entries() if part.size > len(self.middle) else np.outer(part, sums())
+            is_shared = part.size == len(self.middle)
+            return np.outer(part, sums()) if is_shared else part.T @ entries()
 
         sums = [
             squares[None],
