@@ -25,6 +25,8 @@ MODELS = (
     "projective",
     "deep",
 )
+DIVERGENCES, ROBUST_LOSSES = ("kl", "itakura-saito", "beta"), ("l21", "correntropy")
+_NAMED_BETAS, _MOST_BETA = {0.0: "itakura-saito", 1.0: "kl", 2.0: "frobenius"}, 10
 MULTIFRONTAL_OPTIONS = ("height", "ordering", "allocation", "refine", "tree")
 PENALTY_OPTIONS = ("l1_w", "l1_h", "l2_w", "l2_h", "squared_l1_w", "squared_l1_h")
 ROOTS_OWN = (
@@ -77,7 +79,18 @@ class Options:
     )
     model: str = _option("model", "nmf", MODELS, "the constraints and form of the factorization")
     loss: str = _option(
-        "model", "frobenius", ("frobenius", "kl"), "squared error, or the divergence for counts"
+        "model",
+        "frobenius",
+        ("frobenius", *DIVERGENCES, *ROBUST_LOSSES),
+        "squared error; a divergence, such as kl for counts; l21 for wild rows; correntropy for wild entries",
+    )
+    beta: float | None = _option(
+        "model",
+        None,
+        float,
+        "of --loss beta: 0 is itakura-saito, 1 is kl, 2 is frobenius",
+        least=-_MOST_BETA,
+        metavar="B",
     )
     solver: str = _option("model", None, SOLVERS, "the update rule; hals, or newton under a divergence")
     init: Any = _option(
@@ -284,6 +297,7 @@ class Options:
         object.__setattr__(
             self, "prepare", ",".join(str(step).strip().lower() for step in steps) if steps else None
         )
+        self._name_beta()
         object.__setattr__(self, "solver", self.solver or self.default_solver)
         values = ((option, getattr(self, option.name)) for option in given)
         changed = {
@@ -301,6 +315,16 @@ class Options:
     def given(self, *names: str) -> list[str]:
         """Those of the options whose values are not their defaults."""
         return [name for name in names if name in vars(self)["_given"]]
+
+    def _name_beta(self) -> None:
+        """A beta that has a name of its own is that loss."""
+        if (self.loss == "beta") != (self.beta is not None):
+            raise InputError(f"{flag('loss', 'beta')} and {flag('beta')} go together: give both or neither.")
+        if self.beta in _NAMED_BETAS:
+            object.__setattr__(self, "loss", _NAMED_BETAS[self.beta])
+            object.__setattr__(self, "beta", None)
+        elif self.beta and self.beta > _MOST_BETA:
+            raise InputError(f"{flag('beta')} must be at most {_MOST_BETA}, not {self.beta}.")
 
     def _check_owners(self) -> None:
         """Refuse an option of another model. `models.combinations` has what the mathematics refuses."""
@@ -336,7 +360,7 @@ class Options:
 
     @property
     def default_solver(self) -> str:
-        return "hals" if self.loss == "frobenius" else "newton"
+        return "newton" if self.loss in DIVERGENCES else "hals"
 
     @property
     def named_start(self) -> str | None:

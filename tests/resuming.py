@@ -35,6 +35,8 @@ RUNS = {
     "prepared": (SPARSE, {"prepare": "tfidf,unit-columns"}),
     "kl": (SPARSE, {"loss": "kl"}),
     "textbook kl": (SPARSE, {"loss": "kl", "solver": "mu", "accelerate": False}),
+    "correntropy": (DENSE, {"loss": "correntropy", "max_iter": 12}),
+    "l21": (SPARSE, {"loss": "l21", "l1_w": 0.01}),
     "missing": (_GAPS, {"missing": "nan"}),
     "leaves": ("mesh:12x12", _FRONTAL | {"refine": 0}),
     "one leaf": ("mesh:12x12", _FRONTAL | {"height": 0, "refine": 0, "solver": "admm"}),

@@ -50,7 +50,7 @@ def failed_checks(estimator):
     [
         *(kind() for kind in KINDS[:-1]),
         DeepNMF(layers=3, max_iter=5),
-        NMF(2, beta_loss=1),
+        *(NMF(2, beta_loss=loss) for loss in (1, 1.5, "l21", "correntropy")),
         NMF(2, missing="nan"),
         MiniBatchNMF(2, batch_size=16, max_iter=2),
     ],
@@ -198,8 +198,8 @@ def test_verbose_prints_each_iteration(capsys):
 @pytest.mark.parametrize(
     ("model", "data", "message"),
     [
-        (NMF(2, beta_loss="itakura-saito", solver="mu"), X, "beta_loss must be one of 'frobenius'"),
-        (NMF(2, beta_loss=0.5, solver="mu"), X, "'kullback-leibler'.*not 0.5"),
+        (NMF(2, beta_loss="huber", solver="mu"), X, "beta_loss must be one of .*'frobenius'"),
+        (NMF(2, beta_loss=50, solver="mu"), X, "beta_loss must be at most 10"),
         (NMF(2, l1_ratio=2), X, "l1_ratio must be a finite number from 0 to 1"),
         (NMF(2, alpha_H="other"), X, "alpha_H must be"),
         (NMF(2, tol=-1), X, "tol must be .* not -1"),

@@ -9,17 +9,15 @@ from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense
 from mpinmf.data.job import Job
+from mpinmf.data.losses import row_wise_loss, tamed
 from mpinmf.data.missing import Weights
 from mpinmf.errors import InputError
 from mpinmf.kernels.buffers import aligned_copy
 from mpinmf.linalg.matrix import Matrix, local_matrix
 from mpinmf.objectives.filled import filled
 from mpinmf.objectives.frobenius import Frobenius
-from mpinmf.objectives.kullback_leibler import KullbackLeibler
 from mpinmf.objectives.loss import Loss
 from mpinmf.objectives.observed import Observed
-from mpinmf.objectives.row_wise import RowWiseLoss
-from mpinmf.objectives.weighted import WeightedSquares
 from mpinmf.parallel.grid import distribute, grid_of
 from mpinmf.parallel.layout import choose_grid
 from mpinmf.parallel.row_blocks import RowBlocks
@@ -28,8 +26,6 @@ from mpinmf.parallel.square import SymmetricMatrix
 from mpinmf.parallel.stripes import Stripes
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.start import OVERSAMPLING
-
-ROW_WISE_LOSSES: dict[str, type[RowWiseLoss]] = {"frobenius": WeightedSquares, "kl": KullbackLeibler}
 
 
 class Distributed(NamedTuple):
@@ -79,12 +75,13 @@ def distribute_job(job: Job, width: int, is_symmetric: bool = False, signed: boo
         Observed(whole, values[i], weighted[i], lists[i], *figures)
         for i, whole in enumerate((matrix, matrix.T))
     )
-    start, kind = (
-        filled(rows, columns, signed) if rows.has_gaps else matrix,
-        ROW_WISE_LOSSES[job.options.loss],
-    )
-    of_rows = kind(rows._replace(matrix=squared(matrix)), problem.unit)
-    losses = of_rows, of_rows if is_symmetric else kind(columns, problem.unit)
+    of_rows = row_wise_loss(job, rows._replace(matrix=squared(matrix)))
+    losses = of_rows, of_rows if is_symmetric else row_wise_loss(job, columns, of_rows)
+    if blocks := tamed(of_rows, columns):
+        matrix = stripes.matrix(blocks)
+        rows = rows._replace(matrix=matrix, weighted=blocks[0])
+        columns = columns._replace(matrix=matrix.T, weighted=blocks[1])
+    start = filled(rows, columns, signed) if rows.has_gaps else matrix
     return Distributed(losses, squared(start), lambda: stripes.matrix(values), (comm.size, 1))
 
 
@@ -107,7 +104,7 @@ def loss_of_rows(job: Job) -> Loss:
     A, offsets = dealt(A), dealt(offsets)
     weighted = A if figures[0] else offsets * A
     observed = Observed(RowBlocks(comm, local_matrix(weighted), bounds), A, weighted, offsets, *figures)
-    return ROW_WISE_LOSSES[job.options.loss](observed, problem.unit)
+    return row_wise_loss(job, observed)
 
 
 def from_root(job: Job, whole: Any, own: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from mpinmf.data.validation import prepare_option
 from mpinmf.errors import InputError
 from mpinmf.estimators.base import Reconstructor, checked_number, chosen
 from mpinmf.estimators.samples import Samples, on_each_rank
-from mpinmf.options import SOLVERS, Options
+from mpinmf.options import DIVERGENCES, ROBUST_LOSSES, SOLVERS, Options
 from mpinmf.result import Result
 from mpinmf.solvers.loop import HISTORY
 
@@ -22,7 +23,9 @@ _STARTS = {None: "auto", "random": "random", "pure": "pure", "custom": "auto"} |
 )
 # "cd" is the loss's own coordinate descent, which is its default solver.
 _SOLVERS = {"cd": None} | {name: name for name in SOLVERS}
-_LOSSES = {"frobenius": "frobenius", 2: "frobenius", "kullback-leibler": "kl", "kl": "kl", 1: "kl"}
+_LOSSES = {"kullback-leibler": "kl"} | {
+    name: name for name in ("frobenius", "kl", "itakura-saito", *ROBUST_LOSSES)
+}
 # scikit-learn's tol bounds a gradient, and ours an iteration's gain, which is of second order in it.
 _GAIN_PER_TOL = 0.1
 _PENALTIES = ("l1_w", "l1_h", "l2_w", "l2_h")
@@ -45,8 +48,9 @@ class NMF(Reconstructor):
     init : None, "random", "nndsvd", "nndsvda", "nndsvdar", "pure" or "custom"
         "custom" starts from the W and H given to `fit`. "pure" is the purest samples. The NNDSVDs are one.
     solver : "cd", "mu", or another solver of `factorize`
-        "cd" is the fastest. Under KL, where scikit-learn demands "mu", both run the same Newton descent.
-    beta_loss : "frobenius" or 2, "kullback-leibler" or 1
+        "cd" is the fastest. Under a divergence, where scikit-learn demands "mu", both run one Newton descent.
+    beta_loss : float, "frobenius" (2), "kullback-leibler" (1), "itakura-saito" (0), "l21" or "correntropy"
+        At 0 or below, X may have no zeros. The last two withstand wild rows and wild entries.
     tol, max_iter : float, int
         A fit ends when iterations gain less than `tol` / 10 of the objective each, when the relative
         error is below that, or after `max_iter`.
@@ -233,12 +237,12 @@ class NMF(Reconstructor):
         """As in scikit-learn, the loss and the penalties are those of the parameters as they are now."""
         basis = self._basis
         now = self._options(basis.shape)
-        names = ("loss", "missing", "unit_norm", "sum_to_one", "prune", *_PENALTIES)
+        names = ("loss", "beta", "missing", "unit_norm", "sum_to_one", "prune", *_PENALTIES)
         options = basis.options | {name: now[name] for name in names if name in now}
         if options == basis.options:
             return basis
         # What a fit has learned of the entries' noise holds only under its own loss.
-        is_same_loss = all(options[name] == basis.options[name] for name in ("loss", "missing"))
+        is_same_loss = all(options[name] == basis.options.get(name) for name in ("loss", "beta", "missing"))
         return replace(basis, options=options, parts=basis.parts if is_same_loss else {})
 
     def _fit_from(self, X: Any, W: Any, H: Any) -> Samples:
@@ -259,7 +263,7 @@ class NMF(Reconstructor):
         m, n = shape
         alpha_w, share = checked_number("alpha_W", self.alpha_W), checked_number("l1_ratio", self.l1_ratio, 1)
         alpha_h = alpha_w if self.alpha_H == "same" else checked_number("alpha_H", self.alpha_H)
-        loss, solver = chosen("beta_loss", self.beta_loss, _LOSSES), chosen("solver", self.solver, _SOLVERS)
+        loss, solver = self._loss(), chosen("solver", self.solver, _SOLVERS)
         penalties = {
             "l1_w": n * alpha_w * share,
             "l1_h": m * alpha_h * share,
@@ -269,15 +273,22 @@ class NMF(Reconstructor):
         return super()._options(shape) | {
             "k": n if self.n_components in ("auto", None) else self.n_components,
             "init": chosen("init", self.init, _STARTS),
-            # scikit-learn demands "mu" with KL, so there it is no choice. The default ends sooner and lower.
-            "solver": None if (loss, solver) == ("kl", "mu") else solver,
-            "loss": loss,
+            # scikit-learn demands "mu" with a divergence, so there it is no choice. Ours ends sooner.
+            "solver": None if loss.loss in DIVERGENCES and solver == "mu" else solver,
+            "loss": loss.loss,
+            "beta": loss.beta,
             "sparseness_w": self.sparseness_W,
             "sparseness_h": self.sparseness_H,
             "tol": _GAIN_PER_TOL * checked_number("tol", self.tol),
             "unit_norm": not any(penalties.values()),
             **penalties,
         }
+
+    def _loss(self) -> Options:
+        """Options with only `loss` and `beta` set."""
+        if isinstance(self.beta_loss, Real):
+            return Options(k=1, loss="beta", beta=float(self.beta_loss))
+        return Options(k=1, loss=chosen("beta_loss", self.beta_loss, _LOSSES))
 
     def _exact_enough(self, samples: Samples, options: dict[str, Any]) -> float:
         # On exact data every iteration gains a like share, down to rounding, while the gradient that

@@ -4,7 +4,7 @@ from typing import Any
 
 from mpinmf.errors import Wording
 
-_RENAMED = {"k": "n_components", "seed": "random_state", "loss": "beta_loss"}
+_RENAMED = {"k": "n_components", "seed": "random_state", "loss": "beta_loss", "beta": "beta_loss"}
 
 
 class EstimatorWording(Wording):

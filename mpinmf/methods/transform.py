@@ -37,6 +37,7 @@ _INHERITED = {
     "batch_size",
     "model",
     "loss",
+    "beta",
     "missing",
     "prior",
     "dtype",
@@ -88,6 +89,7 @@ def transform_rows(job: Job, model: Model, fitted: Any) -> tuple[Job, Solution]:
         need = (5 * job.problem.shape[0] / comm.size + 2 * H_t.shape[0] + 4 * k) * k * 8
         job.require_memory(need, "transforming these rows", "Use more nodes.")
         _, loss, partner = posed or _as_they_are(job, model, aligned_copy(as_dense(H_t)))
+        loss.recall(comm.broadcast(fitted and fitted.figures))
         start = aligned_empty((len(loss.matrix.rows), k), loss.dtype)
         start[:] = 0
         settings = job.settings._replace(penalties=Penalties())

@@ -4,9 +4,14 @@ from collections.abc import Iterator
 
 from mpinmf.errors import InputError, flag
 from mpinmf.models.model import Need, model_for
-from mpinmf.options import MULTIFRONTAL_OPTIONS, Options
+from mpinmf.options import DIVERGENCES, MULTIFRONTAL_OPTIONS, ROBUST_LOSSES, Options
 
 MULTIFRONTAL_NEEDS = (Need.SHARED_GRAM, Need.LOCAL_COMPONENTS)
+_NO_PARABOLA = {Need.CLOSED_FORM: "it has to be searched for"}
+_LOSS_LACKS = dict.fromkeys(("itakura-saito", "beta"), _NO_PARABOLA) | {
+    "correntropy": _NO_PARABOLA | {Need.UNBOUNDED_LOSS: "it levels off"},
+    "l21": {Need.SYMMETRIC_LOSS: "norms are taken along the rows"},
+}
 
 
 def check_combination(options: Options) -> None:
@@ -33,12 +38,16 @@ def obstacle(options: Options, *needs: Need) -> str | None:
 def takes_signed_data(options: Options) -> bool:
     """A model that makes a matrix of its own checks that itself."""
     model = model_for(options)
-    return model.signed_data and (options.loss == "frobenius" or model.is_symmetric)
+    is_signed = options.loss == "frobenius" or Need.POSITIVE_FIT in model.lacks()
+    return model.signed_data and (is_signed or model.is_symmetric)
 
 
 def _needs(options: Options) -> Iterator[tuple[str, tuple[Need, ...]]]:
+    yield flag("model", options.model), model_for(options).needs
+    if options.loss in DIVERGENCES:
+        yield flag("loss", options.loss), (Need.POSITIVE_FIT,)
     if options.loss != "frobenius":
-        yield flag("loss", options.loss), (Need.POSITIVE_FIT, Need.ENTRIES_OF_H)
+        yield flag("loss", options.loss), (Need.ENTRIES_OF_H,)
     if options.missing:
         yield flag("missing"), (Need.ENTRIES, Need.GAPS)
     if options.weights is not None:
@@ -79,7 +88,7 @@ def _lacks(options: Options) -> Iterator[tuple[str, dict[Need, str]]]:
         yield flag("init", "pure"), {Need.LOCAL_COMPONENTS: "the components are rows of the whole matrix"}
     own_problem = {Need.SHARED_GRAM: "each row has a curvature of its own"}
     if options.loss != "frobenius":
-        yield flag("loss", options.loss), own_problem
+        yield flag("loss", options.loss), own_problem | _LOSS_LACKS.get(options.loss, {})
     for name in options.given("missing", "weights"):
         yield flag(name), own_problem
     if options.fixed_h is not None:
@@ -99,7 +108,7 @@ def _lacks(options: Options) -> Iterator[tuple[str, dict[Need, str]]]:
             yield flag("graph_penalty"), {Need.GAPS: cure}
     if options.batch_size:
         yield flag("batch_size"), {Need.LOCAL_COMPONENTS: "no part of the matrix is ever seen whole"}
-        if options.loss in ("l21", "correntropy"):
+        if options.loss in ROBUST_LOSSES:
             yield (
                 flag("loss", options.loss),
                 {Need.SEPARATE_ROWS: "what is wild is judged against all the rows"},

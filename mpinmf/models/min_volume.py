@@ -63,6 +63,7 @@ class MinVolume(Model):
     """The components do not depend on `sum_to_one`, which only scales them and solves for W at the end."""
 
     draws_start = solves_w_last = has_free_w = True
+    needs = (Need.UNBOUNDED_LOSS,)
 
     def lacks(self) -> dict[Need, str]:
         return {

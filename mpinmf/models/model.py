@@ -36,6 +36,9 @@ class Need(Enum):
     FREE_W = "a W that may be any non-negative matrix"
     LIKELIHOOD = "a Gaussian or Poisson likelihood"
     SEPARATE_ROWS = "rows of W that are separate problems once H is known"
+    CLOSED_FORM = "a loss under which each row's best single component has a closed form"
+    UNBOUNDED_LOSS = "a loss that grows without bound as the components draw together"
+    SYMMETRIC_LOSS = "a loss that treats rows and columns alike"
     NEW_ROWS = "components that do not depend on the new rows"
 
 
@@ -63,6 +66,8 @@ class Model:
     """Whether the input may have negative entries, if the loss allows."""
     is_symmetric: ClassVar[bool] = False
     """Whether `prepare` gives a symmetric matrix, whose two factors are to be spread alike."""
+    needs: ClassVar[tuple[Need, ...]] = ()
+    """What it must have of the other parts."""
     draws_start: ClassVar[bool] = False
     """Whether `auto` and `random` are starts of the model's own."""
     solves_w_last: ClassVar[bool] = False

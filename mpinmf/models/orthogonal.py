@@ -25,6 +25,7 @@ class Orthogonal(Model):
     """
 
     draws_start = solves_w_last = True
+    needs = (Need.CLOSED_FORM,)
 
     @property
     def form(self) -> Form:

@@ -30,6 +30,7 @@ _OF_THE_GRAPH = "the neighbour graph is factorized, and not the samples"
 class Symmetric(Model):
     signed_data = is_symmetric = draws_start = True
     form = Form(unit_norm=None)
+    needs = (Need.SYMMETRIC_LOSS,)
     _kinds = np.empty(0, int)
     """For a neighbour graph, a number for each sample, which only its copies share."""
 

@@ -9,6 +9,7 @@ from mpinmf.arrays import Array, over
 from mpinmf.kernels.moments import add_moments
 from mpinmf.kernels.row_tile import Steps
 from mpinmf.objectives.penalties import Moments, Shift
+from mpinmf.runtime.slots import State
 from mpinmf.runtime.timing import phase
 
 
@@ -106,7 +107,7 @@ class Loss(ABC):
     """How much of that share may be rounding."""
     shares_gram: bool
     """Whether every row's problem is least squares with the one Gram matrix of the partner."""
-    power = 2
+    power: float = 2
     """The power of the data's unit that the loss has."""
     is_quadratic = True
     """Whether it is half a weighted squared error."""
@@ -148,6 +149,13 @@ class Loss(ABC):
 
     def figures(self, values: Any, partner: Partner, may_vanish: bool) -> dict[str, float]:
         """What else to report, in the data's units. `may_vanish` if a fitted value can be forced to zero."""
+        return {}
+
+    def recall(self, figures: dict[str, float]) -> None:  # noqa: B027
+        """For new rows, take over whatever a fit with these `figures` has estimated."""
+
+    def state(self) -> State:
+        """What it estimates as a fit goes."""
         return {}
 
     def _moments(self, values: Array, with_sums: bool, cross: Array | None) -> tuple[Moments, float]:

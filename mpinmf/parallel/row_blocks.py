@@ -37,3 +37,6 @@ class RowBlocks(Matrix):
 
     def allreduce(self, array: Array, name: str = "") -> Array:
         return self._comm.allreduce(array, name)
+
+    def concatenate(self, array: Array) -> Array:
+        return self._comm.allgatherv(array)

@@ -142,7 +142,7 @@ class Iterate:
         X[:, dead] = 0
         if seeded.constraint.is_exclusive:
             X[rows] = 0
-        X[rows, dead[which]] = (2 * losses[rows]) ** (0.5 / self.loss.power)
+        X[rows, dead[which]] = (2 * losses[rows]) ** (0.5 / max(1, self.loss.power))
         seeded.measure()
         for side in set(self.sides) - {seeded}:
             # A multiplicative rule could not leave the zeros.

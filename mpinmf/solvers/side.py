@@ -65,6 +65,7 @@ class Side:
 
     def state(self) -> State:
         state = self.factor.state(self.rows) | self.rule.state(self.rows) | self.constraint.state()
+        state |= self.loss.state()
         for regulariser in self.regularisers:
             state |= regulariser.state(self.rows)
         return state
