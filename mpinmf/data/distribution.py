@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from mpinmf.arrays import Array, DenseOrSparse, Sparse, as_dense
 from mpinmf.data.job import Job
-from mpinmf.data.losses import row_wise_loss, tamed
+from mpinmf.data.losses import row_wise_loss, suits_tiles, tamed
 from mpinmf.data.missing import Weights
 from mpinmf.errors import InputError
 from mpinmf.kernels.buffers import aligned_copy
@@ -65,7 +65,7 @@ def distribute_job(job: Job, width: int, is_symmetric: bool = False, signed: boo
         return Distributed((loss, Frobenius(matrix.T, loss.squared_norm)), matrix, lambda: matrix, grid)
 
     _require_for_rows(job, width)
-    A, offsets, figures = _weighted(job)
+    A, offsets, figures = _weighted(job, suits_tiles(job))
     stripes = Stripes(comm, [A, offsets], problem.bounds)
     values, lists = stripes.cut(A), stripes.cut(offsets)
     del A, offsets
@@ -121,7 +121,9 @@ def dense_factors_fit(job: Job) -> bool:
     return True
 
 
-def _weighted(job: Job) -> tuple[DenseOrSparse, Sparse, tuple[int, float, float, float]]:
+def _weighted(
+    job: Job, is_tiled: bool = False
+) -> tuple[DenseOrSparse, Sparse, tuple[int, float, float, float]]:
     """This rank's rows, their offsets, and the last four fields of `Observed`. Communicates."""
     comm, problem = job.comm, job.problem
     A = problem.take_local()
@@ -132,7 +134,9 @@ def _weighted(job: Job) -> tuple[DenseOrSparse, Sparse, tuple[int, float, float,
         offsets = csr_array((offsets.data / unit, offsets.indices, offsets.indptr), offsets.shape)
     offsets = offsets.astype(problem.dtype)
     offsets.eliminate_zeros()
-    if not base or job.options.loss == "kl":
+    if is_tiled:
+        A = as_dense(A)
+    elif not base or job.options.loss == "kl":
         A = csr_array(A)
     own = np.array([offsets.nnz, offsets.data.sum(dtype=float)])
     entries, total = comm.allreduce(own) * (1 - 2 * base, 1) + base * math.prod(problem.shape)

@@ -1,7 +1,9 @@
 """The `RowWiseLoss` of each `--loss` name."""
 
+import math
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from mpinmf.arrays import DenseOrSparse, scale_columns
@@ -13,6 +15,34 @@ from mpinmf.objectives.l21 import ColumnsOfRowNorms, RowNorms
 from mpinmf.objectives.observed import Observed
 from mpinmf.objectives.row_wise import RowWiseLoss
 from mpinmf.objectives.weighted import WeightedSquares
+from mpinmf.options import PENALTY_OPTIONS
+
+# Below either, tiles were measured to gain nothing.
+_DENSE_SHARE, _LEAST_ENTRIES = 0.6, 1 << 15
+_FOR_THE_NON_ZEROS = (
+    "model",
+    "accelerate",
+    "missing",
+    "weights",
+    "fixed_h",
+    "prune",
+    "batch_size",
+    *PENALTY_OPTIONS,
+)
+
+
+def suits_tiles(job: Job) -> bool:
+    """Whether a fit under KL had better visit all entries than only the non-zeros. Communicates.
+
+    The kernel for non-zeros has the textbook steps, the prior, and the care for fitted values forced to zero.
+    """
+    options, problem = job.options, job.problem
+    is_plain = options.solver == "newton" and not options.given(*_FOR_THE_NON_ZEROS)
+    if options.loss != "kl" or not is_plain or math.prod(problem.shape) < _LEAST_ENTRIES:
+        return False
+    local: Any = problem.local
+    count = np.count_nonzero(local.data if issparse(local) else local)
+    return sum(job.comm.allgather(int(count))) >= _DENSE_SHARE * math.prod(problem.shape)
 
 
 def row_wise_loss(job: Job, observed: Observed, of_rows: Any = None) -> RowWiseLoss:
@@ -21,6 +51,8 @@ def row_wise_loss(job: Job, observed: Observed, of_rows: Any = None) -> RowWiseL
     match job.options.loss:
         case "frobenius":
             return WeightedSquares(observed, unit)
+        case "kl" if not issparse(observed.values):
+            return Beta(observed, unit, 1.0)
         case "kl":
             return KullbackLeibler(observed, unit)
         case "correntropy":
