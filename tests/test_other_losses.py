@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
+from scipy.special import kl_div
 from sklearn.decomposition import non_negative_factorization
 from test_combinations import PENALTIES, slopes, violation
 
-from mpinmf import factorize, transform
+from mpinmf import factorize, select_k, transform
 
 RANDOM = np.random.default_rng(0)
 A = RANDOM.gamma(0.7, size=(37, 3)) @ RANDOM.gamma(0.7, size=(3, 70)) * RANDOM.gamma(20, 0.05, (37, 70))
@@ -118,6 +119,19 @@ def test_awkward_data_gives_finite_factors(loss, seed):
         assert min(found.W.min(), found.H.min()) >= 0
 
 
+@pytest.mark.parametrize("form", [np.array, csr_array, np.float32])
+def test_kl_by_tiles_ends_where_it_does_by_non_zeros(form, monkeypatch):
+    counts = (
+        np.random.default_rng(0).poisson(3 * A) * (np.arange(70) > 0) * (np.arange(37) > 0)[:, None] * 1.0
+    )
+    expected = factorize(counts, 3, loss="kl", tol=1e-8)
+    monkeypatch.setattr("mpinmf.data.losses._LEAST_ENTRIES", 0)
+    monkeypatch.setattr("mpinmf.data.losses.KullbackLeibler", None)
+    result = factorize(form(counts), 3, loss="kl", tol=1e-8)
+    assert result.figures["divergence"] == pytest.approx(kl_div(counts, result.W @ result.H).sum(), 1e-5)
+    assert result.figures == pytest.approx(expected.figures, 1e-4)
+
+
 def planted(wild):
     random = np.random.default_rng(1)
     W, H = (random.gamma(2, size=shape) * (random.random(shape) < 0.5) for shape in ((200, 4), (4, 50)))
@@ -140,6 +154,14 @@ def angle(found, true):
 def test_a_robust_loss_finds_the_planted_components(loss, wild):
     data, H = planted(wild)
     assert angle(factorize(data, 4, loss=loss).H, H) < angle(factorize(data, 4).H, H) / 5
+
+
+@pytest.mark.parametrize(
+    ("loss", "wild"), [("l21", "rows"), ("correntropy", "entries"), ("itakura-saito", "")]
+)
+def test_select_k_scores_by_the_loss(loss, wild):
+    data, k = (planted(wild)[0], 4) if wild else (A, 3)
+    assert select_k(data, [k - 1, k, k + 1], loss=loss, restarts=2).recommended == k
 
 
 @pytest.mark.parametrize(

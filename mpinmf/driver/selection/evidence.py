@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mpinmf.options import DIVERGENCES
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -45,7 +47,7 @@ class Selection:
         squared = {k: np.square(errors) for k, errors in sorted(self.held_out.items())}
         best = min(squared.values(), key=np.median)
         # A few heavy rows can make a true component's gain, and the noise, tiny shares of a divergence.
-        is_kl = self.loss == "kl"
+        is_kl = self.loss in DIVERGENCES
         slack = _CLOSE * min(np.median(best), abs(1 - np.median(best))) + (_EXACT_KL if is_kl else _EXACT)
         before = None
         for k, errors in squared.items():
@@ -77,7 +79,12 @@ class Selection:
         ks, held_out, spread, training, stability = np.array([list(row.values()) for row in self.table]).T
         figure = new_figure(2 * HALF, 3.4)
         errors = new_axes(
-            figure, 1, 2, 1, xlabel="k", ylabel="relative error" + " under KL" * (self.loss == "kl")
+            figure,
+            1,
+            2,
+            1,
+            xlabel="k",
+            ylabel="relative error" + f" under {self.loss.replace('kl', 'KL')}" * (self.loss != "frobenius"),
         )
         errors.errorbar(ks, held_out, spread, fmt=".-", color=BLUE, label="held out")
         errors.plot(ks, training, ".-", color=GREY, label="training")

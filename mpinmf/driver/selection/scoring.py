@@ -8,6 +8,7 @@ from scipy.special import kl_div, xlogy
 
 from mpinmf.arrays import Array
 from mpinmf.driver.selection.holdout import Holdout
+from mpinmf.driver.selection.other_losses import errors_under
 from mpinmf.result import Result
 
 # Counts are uneven if the means of their rows, or of their columns, vary by this share of the overall mean.
@@ -38,6 +39,8 @@ class Scorer:
 
     def errors(self, result: Result, hidden: Holdout) -> tuple[float, float]:
         """The held-out error and the training error."""
+        if self._loss not in ("frobenius", "kl"):
+            return errors_under(result, hidden, self._share)
         if self._loss != "kl":
             return hidden.relative_error(result), result.relative_error
         # One count where the fit has a zero would make the divergence infinite, whatever else it predicts.
