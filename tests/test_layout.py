@@ -1,4 +1,4 @@
-"""The shape of the grid, and the deal of a sparse matrix over it."""
+"""The shape of the grid, and the partition of a sparse matrix over it."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ import mpinmf
 from mpinmf.kernels.blocks import cut_blocks
 from mpinmf.kernels.csr import as_csr, as_scipy
 from mpinmf.parallel.comm import Communicator
-from mpinmf.parallel.layout import choose_grid, deal, deal_together
+from mpinmf.parallel.layout import choose_grid, partition, partition_together
 
 
 @pytest.mark.parametrize(
@@ -29,23 +29,25 @@ def test_the_grid_follows_the_shape(shape, ranks, grid):
 
 
 @given(st.lists(st.integers(0, 1000), max_size=60), st.integers(1, 5), st.integers(0, 9))
-def test_a_deal_is_even(weights, groups, seed):
-    dealt = deal(np.array(weights, int), groups, seed)
-    assert np.ptp(np.bincount(dealt, minlength=groups)) <= 1
-    assert np.ptp(np.bincount(dealt, weights, groups)) <= max(weights, default=0)
+def test_a_partition_is_even(weights, groups, seed):
+    owners = partition(np.array(weights, int), groups, seed)
+    assert np.ptp(np.bincount(owners, minlength=groups)) <= 1
+    assert np.ptp(np.bincount(owners, weights, groups)) <= max(weights, default=0)
 
 
-def test_a_few_heavy_items_do_not_unbalance_a_deal():
+def test_a_few_heavy_items_do_not_unbalance_a_partition():
     weights = 10**6 // np.arange(10, 20_000)
-    dealt = deal_together(Communicator(), weights, 24)
-    for loads in (np.bincount(dealt), np.bincount(dealt, weights)):
+    owners = partition_together(Communicator(), weights, 24)
+    for loads in (np.bincount(owners), np.bincount(owners, weights)):
         assert loads.max() < 1.02 * loads.mean()
 
 
 def fullest_block(A, ranks):
     grid = choose_grid(*A.shape, ranks)
     rows, columns = (
-        np.concatenate([deal(own, groups, seed + r) for r, own in enumerate(np.array_split(counts, ranks))])
+        np.concatenate(
+            [partition(own, groups, seed + r) for r, own in enumerate(np.array_split(counts, ranks))]
+        )
         for counts, groups, seed in ((np.diff(A.indptr), grid[0], 0), (A.count_nonzero(0), grid[1], ranks))
     )
     blocks = [A[rows == i][:, columns == j].nnz for i, j in np.ndindex(grid)]

@@ -93,15 +93,15 @@ def loss_of_rows(job: Job) -> Loss:
         even_bounds(problem.shape[0], comm.size),
     )
 
-    def dealt(local: Any) -> Any:
+    def redistributed(local: Any) -> Any:
         with phase("distribute"):
             rows = rows_to_ranges(comm, local, held, bounds)
         return rows.copy() if isinstance(rows, np.ndarray) and not rows.flags.forc else rows
 
     if not job.options.has_own_loss:
-        return Frobenius(RowBlocks(comm, local_matrix(dealt(problem.take_local())), bounds))
+        return Frobenius(RowBlocks(comm, local_matrix(redistributed(problem.take_local())), bounds))
     A, offsets, figures = _weighted(job)
-    A, offsets = dealt(A), dealt(offsets)
+    A, offsets = redistributed(A), redistributed(offsets)
     weighted = A if figures[0] else offsets * A
     observed = Observed(RowBlocks(comm, local_matrix(weighted), bounds), A, weighted, offsets, *figures)
     return row_wise_loss(job, observed)

@@ -11,10 +11,10 @@ def _damp(
     part: int, parts: int, out: Array, X: Array, cross: Array, diagonal: Array, shared: Array, inverse: Array
 ) -> None:
     for i in range(*share(part, parts, len(X))):
-        stiffness = 1.0
+        curvature = 1.0
         for j in range(X.shape[1]):
-            stiffness = max(stiffness, diagonal[i, j] * inverse[j])
-        rate = 1 / stiffness
+            curvature = max(curvature, diagonal[i, j] * inverse[j])
+        rate = 1 / curvature
         for j in range(X.shape[1]):
             out[i, j] += rate * (cross[i, j] - out[i, j] - (diagonal[i, j] - shared[j]) * X[i, j])
 

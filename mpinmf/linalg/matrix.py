@@ -63,7 +63,7 @@ class Matrix(ABC):
         return expanded if is_good else self.squared_error(W, H_t)
 
     def allreduce(self, array: Array, name: str = "") -> Array:
-        """The sum of a small array over the ranks. `name` is the phase to book it under."""
+        """The sum of a small array over the ranks. `name` is the phase to record it under."""
         return array
 
     def concatenate(self, array: Array) -> Array:

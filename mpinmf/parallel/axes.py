@@ -56,7 +56,7 @@ class AxisCommunicator:
 class NodeAxis(AxisCommunicator):
     """Where the ranks share a node, they read one another's rows in place. Otherwise they send messages.
 
-    Every method communicates. What a rank writes for the others is booked as sent, once.
+    Every method communicates. What a rank writes for the others is recorded as sent, once.
     """
 
     def __init__(self, comm: Communicator, numbers: Array, offsets: Array) -> None:

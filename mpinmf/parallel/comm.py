@@ -85,7 +85,7 @@ class Communicator:
         return Neighborhood(np.asarray(counts), np.asarray(counts))
 
     def allreduce(self, array: Array, name: str = "") -> Array:
-        """The sum of a small array over the ranks, booked under `name`."""
+        """The sum of a small array over the ranks, recorded under `name`."""
         return array
 
     def allgather_rows(self, share: Array, block: Array, offsets: Array) -> None:

@@ -12,7 +12,7 @@ from mpinmf.linalg.matrix import Matrix, local_matrix
 from mpinmf.parallel.axes import HALO_COST, AxisCommunicator, HaloAxis, NodeAxis, dense_axis
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.grid_matrix import GridMatrix
-from mpinmf.parallel.layout import MOST_IMBALANCE, Grid, choose_grid, deal, deal_together, traffic
+from mpinmf.parallel.layout import MOST_IMBALANCE, Grid, choose_grid, partition, partition_together, traffic
 from mpinmf.parallel.rows import columns_to_ranges, count_indices, even_bounds, shift_rows, weighted_bounds
 from mpinmf.parallel.shared import is_worth_sharing
 from mpinmf.parallel.stripes import Stripes
@@ -90,7 +90,7 @@ def _place_dense(comm: Communicator, local: Array, bounds: Array, asked: Grid | 
 def _distribute_sparse(
     comm: Communicator, given: list[Sparse], bounds: Array, asked: Grid | None, width: int
 ) -> Matrix:
-    """Ranges of rows if few ranks meet each column, as in a mesh; else stripes on a node, or dealt blocks."""
+    """Ranges of rows if few ranks meet each column, as in a mesh; else stripes on a node, or 2D blocks."""
     m, n = int(bounds[-1]), given[0].shape[1]
     sizes = np.array(comm.allgather(given[0].nnz)) + np.diff(bounds)
     if sizes.max() > MOST_IMBALANCE * sizes.mean():
@@ -102,7 +102,7 @@ def _distribute_sparse(
 
     by_rows, stored = (comm.size, 1), int(counts.sum())
     grid = asked or choose_grid(m, n, comm.size, stored / _SPARSE_ENTRIES_PER_ROW)
-    # A deal is better balanced, and its blocks may need only some rows too, so ranges must win clearly.
+    # A 2D partition is better balanced, and may need only some rows too, so ranges must win clearly.
     is_local = asked in (None, by_rows) and HALO_COST * ghosts < traffic(m, n, grid) / 2
     # In shared memory, stripes write each factor once and have no partial sums.
     stripes_pay = not (asked or is_local) and traffic(m, n, grid) > m + n
@@ -152,9 +152,9 @@ def _is_sparse(line: Communicator, needed: Array, count: int) -> bool:
 def _dealt(
     comm: Communicator, local: Sparse, rows: Array, column_counts: Array, grid: Grid
 ) -> tuple[Sparse, Array, Array]:
-    """This rank's block, and the numbers of its rows and columns. Each rank deals a range of both."""
-    row_groups = deal(np.diff(local.indptr), grid[0], comm.rank)
-    column_groups = deal_together(comm, column_counts, grid[1])
+    """This rank's block, and the numbers of its rows and columns. Each rank partitions a range of both."""
+    row_groups = partition(np.diff(local.indptr), grid[0], comm.rank)
+    column_groups = partition_together(comm, column_counts, grid[1])
     heights = np.bincount(row_groups, minlength=grid[0])
     counts = np.pad(np.repeat(heights, grid[1]), (0, comm.size - prod(grid)))
     by_group = np.split(rows[np.argsort(row_groups, kind="stable")], heights.cumsum()[:-1])

@@ -32,35 +32,35 @@ def choose_grid(m: int, n: int, ranks: int, work: float = inf) -> Grid:
     return min(grids, key=lambda grid: (traffic(m, n, grid) + (work < inf and work)) / (grid[0] * grid[1]))
 
 
-def deal(weights: Array, groups: int, seed: int) -> Array:
+def partition(weights: Array, groups: int, seed: int) -> Array:
     """A group for each item, such that all have nearly equal numbers and weights: heaviest first, to and fro.
 
-    Equal weights come in random order, so that no pattern in A lines up with the deal. The `seed` also says
-    which group is served first, so that deals of several ranges add up to an even one.
+    Equal weights come in random order, so that no pattern in A lines up with the groups. The `seed` also says
+    which group is served first, so that partitions of several ranges add up to an even one.
     """
     shuffled = np.random.default_rng(seed).permutation(len(weights))
     lap, place = np.divmod(np.arange(len(weights)), groups)
-    dealt = np.empty(len(weights), np.int32)
+    owners = np.empty(len(weights), np.int32)
     by_weight = shuffled[np.argsort(-weights[shuffled], kind="stable")]
-    dealt[by_weight] = (np.where(lap % 2, groups - 1 - place, place) + seed) % groups
-    return dealt
+    owners[by_weight] = (np.where(lap % 2, groups - 1 - place, place) + seed) % groups
+    return owners
 
 
-def deal_together(comm: Communicator, weights: Array, groups: int) -> Array:
-    """`deal` for `weights` that all ranks have, of which each deals a range. Communicates.
+def partition_together(comm: Communicator, weights: Array, groups: int) -> Array:
+    """`partition` for `weights` that all ranks have, of which each takes a range. Communicates.
 
     The few heaviest come last, each to the group that is then lightest (Graham, 1969).
     """
-    dealt = np.zeros(len(weights), np.int32)
+    owners = np.zeros(len(weights), np.int32)
     if groups == 1:
-        return dealt
+        return owners
     count = min(_HEAVY_PER_GROUP * groups, len(weights) // _HEAVY_PER_GROUP)
     is_light = weights <= np.partition(weights, -count - 1)[-count - 1]
     light, heavy = np.flatnonzero(is_light), np.flatnonzero(~is_light)
     own = np.array_split(light, comm.size)[comm.rank]
-    dealt[light] = comm.allgatherv(deal(weights[own], groups, comm.size + comm.rank))
-    loads = sorted(zip(np.bincount(dealt, weights * is_light, groups).tolist(), range(groups), strict=True))
+    owners[light] = comm.allgatherv(partition(weights[own], groups, comm.size + comm.rank))
+    loads = sorted(zip(np.bincount(owners, weights * is_light, groups).tolist(), range(groups), strict=True))
     for item in heavy[np.argsort(-weights[heavy], kind="stable")]:
-        load, dealt[item] = loads[0]
+        load, owners[item] = loads[0]
         heapreplace(loads, (load + int(weights[item]), loads[0][1]))
-    return dealt
+    return owners

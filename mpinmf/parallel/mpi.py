@@ -94,7 +94,7 @@ class MpiNeighborhood(Neighborhood):
 
 
 class MpiCommunicator(Communicator):
-    """The ranks meet before data moves, so that waiting is booked apart from transfer.
+    """The ranks meet before data moves, so that waiting is recorded apart from transfer.
 
     Short messages count as waiting altogether. Traffic is what a rank's data would need if it went straight
     to each receiver, whatever route MPI takes.

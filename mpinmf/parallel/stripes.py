@@ -13,7 +13,7 @@ from mpinmf.linalg.matrix import Matrix, local_matrix
 from mpinmf.parallel.axes import AxisCommunicator, DealtAxis, NodeAxis, dense_axis
 from mpinmf.parallel.comm import Communicator
 from mpinmf.parallel.grid_matrix import GridMatrix
-from mpinmf.parallel.layout import MOST_IMBALANCE, deal_together
+from mpinmf.parallel.layout import MOST_IMBALANCE, partition_together
 from mpinmf.parallel.rows import (
     columns_to_ranges,
     count_indices,
@@ -50,7 +50,7 @@ def _balanced(comm: Communicator, counts: Array) -> _Side:
     """For all rows or columns, with these numbers of entries. Communicates."""
     bounds = weighted_bounds(Communicator(), counts + 1, comm.size)
     are_even = np.diff(bounds).max() <= MOST_IMBALANCE * len(counts) / comm.size
-    return _Side(bounds, None if are_even else deal_together(comm, counts, comm.size))
+    return _Side(bounds, None if are_even else partition_together(comm, counts, comm.size))
 
 
 class Stripes:

@@ -40,7 +40,7 @@ class Ledger:
         self._since = perf_counter()
 
     def switch(self, name: str) -> str:
-        """Book the time so far and go on in another phase; returns the one that was left."""
+        """Record the time so far and go on in another phase; returns the one that was left."""
         now, left = perf_counter(), self.phase
         self.seconds[left] += now - self._since
         self.phase, self._since = name, now
@@ -49,8 +49,8 @@ class Ledger:
     def figures(self) -> dict[str, Figures]:
         """Every phase, as it stands."""
         self.switch(self.phase)
-        books = self.seconds, self.waiting, self.transfer, self.bytes_sent, self.messages
-        return {name: Figures(*(book.get(name, 0.0) for book in books)) for name in self.seconds}
+        columns = self.seconds, self.waiting, self.transfer, self.bytes_sent, self.messages
+        return {name: Figures(*(column.get(name, 0.0) for column in columns)) for name in self.seconds}
 
 
 _UNREAD = Ledger()
@@ -59,7 +59,7 @@ _ledger: ContextVar[Ledger] = ContextVar("ledger", default=_UNREAD)
 
 @contextmanager
 def keep_ledger() -> Iterator[Ledger]:
-    """Book phases on a new ledger, or go on with the one that a caller is keeping."""
+    """Record phases on a new ledger, or go on with the one that a caller is keeping."""
     ledger = _ledger.get()
     token = _ledger.set(ledger := Ledger() if ledger is _UNREAD else ledger)
     try:
@@ -69,7 +69,7 @@ def keep_ledger() -> Iterator[Ledger]:
 
 
 def record_communication(began: float, met: float, bytes_sent: float = 0, messages: float = 0) -> None:
-    """Book on the present phase a wait from `began` to `met`, by `perf_counter`, and a transfer until now."""
+    """Record on this phase a wait from `began` to `met`, by `perf_counter`, and a transfer until now."""
     ledger = _ledger.get()
     name = ledger.phase
     ledger.waiting[name] += met - began
@@ -80,7 +80,7 @@ def record_communication(began: float, met: float, bytes_sent: float = 0, messag
 
 
 class phase:  # noqa: N801 - used like a function, and a class is cheaper than a generator
-    """Book the time of a `with` block, and what it sends, under a name.
+    """Record the time of a `with` block, and what it sends, under a name.
 
     A `whole` phase also takes what the phases within it would, except for compiling.
     """
