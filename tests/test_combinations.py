@@ -290,3 +290,10 @@ def test_sparse_symmetric_factors_find_planted_communities():
     links = np.triu(np.random.default_rng(0).random(near.shape) < 0.7 * (near == 0) + 0.02 * (near == 1), 1)
     result = factorize(csr_array(1.0 * (links + links.T)), 60, model="symmetric", method="multifrontal")
     assert same_clusters(result.labels, groups)
+
+
+@pytest.mark.parametrize("solver", ["anls", "active-set", "nenmf"])
+def test_every_component_may_be_fixed_under_a_row_wise_loss(solver):
+    weights = 0.5 + DRAWS[:, :15]
+    result = factorize(A, 1, fixed_h=A[:1], weights=weights, prior="none", solver=solver)
+    np.testing.assert_allclose(result.W[:, 0], (weights * A) @ A[0] / (weights @ A[0] ** 2), rtol=1e-4)

@@ -182,3 +182,29 @@ def test_the_layers_multiply_to_h_and_are_tuned_together(data, tmp_path):
 def test_refusals_give_the_reason(options, words):
     with pytest.raises(ValueError, match=words):
         factorize(A, 3, **options)
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kl"])
+@pytest.mark.parametrize("unit", [1e-50, 1e20])
+def test_a_projective_start_may_have_the_scale_of_another_model(loss, unit):
+    rng = np.random.default_rng(0)
+    data, W, H = rng.random((14, 9)), rng.random((14, 3)), rng.random((3, 9))
+    result = factorize(data, 3, model="projective", loss=loss, init=(W / unit, H * unit), max_iter=30)
+    rank_one = np.linalg.norm(np.linalg.svd(data)[1][1:]) / np.linalg.norm(data)
+    assert np.linalg.norm(data - data @ result.H.T @ result.H) < 1.05 * rank_one * np.linalg.norm(data)
+
+
+@pytest.mark.parametrize("model", ["projective", "symmetric"])
+def test_fixed_components_that_are_too_large_for_a_tied_model_are_noted(model):
+    result = factorize(np.eye(6) + 1, 2, model=model, fixed_h=np.full((1, 6), 5.0), max_iter=5)
+    assert result.relative_error > 1
+    assert "make its rows smaller" in result.notes[-1]
+
+
+@pytest.mark.parametrize("missing", ["nan", "unstored"])
+def test_the_deep_model_fills_gaps(missing):
+    rng = np.random.default_rng(0)
+    data, seen = rng.random((30, 2)) @ rng.random((2, 20)), rng.random((30, 20)) < 0.8
+    given = np.where(seen, data, np.nan) if missing == "nan" else csr_array(data * seen)
+    result = factorize(given, 2, model="deep", missing=missing, prior="none", max_iter=60)
+    assert np.linalg.norm((result.W @ result.H - data)[~seen]) < 0.05 * np.linalg.norm(data[~seen])

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Barrier
 
+import numpy as np
 import pytest
 
 import mpinmf
@@ -167,3 +168,28 @@ def test_logs_that_cannot_be_written_do_not_end_the_run():
 def test_a_closed_log_does_not_either(monkeypatch):
     monkeypatch.setattr(sys, "stderr", None)
     assert main(FIT.split()) == 0
+
+
+def test_resamples_that_do_not_fit_in_memory_leave_the_fit(monkeypatch):
+    def refuse(*_):
+        raise mpinmf.InputError("a dense copy is too large.")
+
+    monkeypatch.setattr("mpinmf.arrays.require_memory", refuse)
+    data = mpinmf.read("mesh:6x6").matrix * 0.3
+    result = mpinmf.factorize(data, 3, bootstrap=5)
+    np.testing.assert_array_equal(result.W, mpinmf.factorize(data, 3).W)
+    assert "no intervals" in result.notes[-1]
+    assert "W_lower" not in result.parts
+
+
+def test_a_search_outlives_the_folder_of_its_checkpoint(tmp_path, capsys):
+    (folder := tmp_path / "scratch").mkdir()
+    selection = mpinmf.select_k(
+        "lowrank:20x8,rank=2",
+        [2, 3],
+        max_iter=2,
+        checkpoint=folder / "search.h5",
+        callback=lambda _: folder.exists() and folder.rename(tmp_path / "moved"),
+    )
+    assert list(selection.held_out) == [2, 3]
+    assert "a checkpoint was not saved" in capsys.readouterr().err

@@ -66,7 +66,7 @@ def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | No
     if not written:
         return None
     facts = {"table": selection.table, "recommended": selection.recommended, "advice": selection.advice}
-    return {"input": arguments.input, **facts, **written}
+    return {"input": arguments.input, **facts, **written, "notes": written["notes"] + selection.notes}
 
 
 def describe(facts: Facts) -> Iterator[Line]:
@@ -77,6 +77,7 @@ def describe(facts: Facts) -> Iterator[Line]:
     )
     yield "recommended", f"k = {facts['recommended']}: {facts['advice']}"
     yield "plot", facts["plot"] or f"skipped: {facts['notes'][0]}"
+    yield from (("note", note) for note in facts["notes"][not facts["plot"] :])
 
 
 def _parse_range(text: str) -> list[int]:

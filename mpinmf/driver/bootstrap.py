@@ -57,6 +57,22 @@ def with_intervals(comm: Communicator, call: Call, fitted: Result | None, is_tra
         result = transform_once(comm, call, fitted)
     else:
         result = (fit_once if call.options.restarts == 1 else fit_best)(comm, call)
+    try:
+        parts, note = _intervals(comm, call, draws, result, fitted, is_transform)
+    except InputError as error:
+        parts, note = {}, f"there are no intervals, since the resamples could not be fitted: {error}"
+    if comm.is_root:
+        own = {name: result.options[name] for name in ("dtype", "fixed_components")}
+        result = replace(
+            result, options=recorded | own, parts=result.parts | parts, notes=[*result.notes, note]
+        )
+    return shared_out(comm, result if comm.is_root else None, gather)
+
+
+def _intervals(
+    comm: Communicator, call: Call, draws: int, result: Result, fitted: Result | None, is_transform: bool
+) -> tuple[dict[str, Array], str]:
+    """On the root, the bounds by name and how they were found. Communicates."""
     found = comm.on_root(lambda: _resampler(call, result, fitted))
     nothing: Any = (None, None, None)
     data, options, resample = found or nothing
@@ -77,17 +93,13 @@ def with_intervals(comm: Communicator, call: Call, fitted: Result | None, is_tra
         for _, factors in finished:
             for tail, factor in zip(tails, factors, strict=True):
                 tail.add(factor)
-    if comm.is_root:
-        parts = {
-            f"{name}_{end}": bound
-            for name, tail in zip("W" if is_transform else "WH", tails, strict=False)
-            for end, bound in zip(("lower", "upper"), tail.interval(), strict=True)
-        }
-        own = {name: result.options[name] for name in ("dtype", "fixed_components")}
-        how = "counts drawn again" if resample is _counts_again else "residuals with random signs"
-        notes = [*result.notes, f"the 95% intervals come from {draws} refits, to {how}"]
-        result = replace(result, options=recorded | own, parts=result.parts | parts, notes=notes)
-    return shared_out(comm, result if comm.is_root else None, gather)
+    parts = {
+        f"{name}_{end}": bound
+        for name, tail in zip("W" if is_transform else "WH", tails if comm.is_root else (), strict=False)
+        for end, bound in zip(("lower", "upper"), tail.interval(), strict=True)
+    }
+    how = "counts drawn again" if resample is _counts_again else "residuals with random signs"
+    return parts, f"the 95% intervals come from {draws} refits, to {how}"
 
 
 def _without_arrays(options: Options) -> Options:

@@ -12,7 +12,7 @@ from mpinmf.data.problem import load_problem
 from mpinmf.data.streamed import load_batches
 from mpinmf.driver.assembly import assemble
 from mpinmf.driver.idle_options import idle_notes
-from mpinmf.errors import InputError
+from mpinmf.errors import InputError, flag
 from mpinmf.methods.global_method import solve_globally
 from mpinmf.methods.multifrontal.choice import choose_method
 from mpinmf.models.combinations import takes_signed_data
@@ -71,6 +71,7 @@ def transform_once(comm: Communicator, call: Call, fitted: Result | None) -> Res
     job = _job(comm, call, fitted)
     labels = job.problem.about.labels
     _announce_size(job, call, 1 if job.problem.is_sparse else job.options.k)
+    job.problem.notes += comm.broadcast(idle_notes(job, "transform"))
     solve = transform_in_blocks if job.problem.is_streamed else transform_rows
     job, solution = solve(job, model_for(job.options), fitted)
     result = assemble(job, solution, call.gather, method="transform", reason="", threads=call.threads)
@@ -130,7 +131,13 @@ def _fit(job: Job, model: Model, call: Call) -> Result:
         solution = solve_in_batches(job, model, call.stream)
     else:
         solution, facts["tree"] = _solve_multifrontal(job, model)
-    return _scored(job, assemble(job, solution, call.gather, **facts), labels)
+    result = assemble(job, solution, call.gather, **facts)
+    if job.options.fixed_h is not None and model.ties_scale and result.relative_error > 1:
+        result.notes.append(
+            f"the fit is worse than none: under {flag('model', job.options.model)} nothing makes up for the "
+            f"scale of {flag('fixed_h')}, so make its rows smaller"
+        )
+    return _scored(job, result, labels)
 
 
 def _method(job: Job, call: Call) -> tuple[str, str]:

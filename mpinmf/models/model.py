@@ -68,6 +68,8 @@ class Model:
     """Whether `prepare` gives a symmetric matrix, whose two factors are to be spread alike."""
     needs: ClassVar[tuple[Need, ...]] = ()
     """What it must have of the other parts."""
+    ties_scale: ClassVar[bool] = False
+    """Whether W follows from H, so that a larger H is not made up for by a smaller W."""
     draws_start: ClassVar[bool] = False
     """Whether `auto` and `random` are starts of the model's own."""
     solves_w_last: ClassVar[bool] = False

@@ -31,12 +31,14 @@ from mpinmf.solvers.start import lift_zeros
 _NO_GAPS = "W = A H^T takes every entry of a row"
 # Under a divergence a column's zeros would be slow to leave.
 _BACKGROUND = 0.2
+# A given H that is further than this from its best scale has that of another model.
+_MOST_OFF_SCALE = 1.5
 
 
 class Projective(Model):
     """The solution is nearly orthogonal, so it starts from clusters of the columns."""
 
-    draws_start = True
+    draws_start = ties_scale = True
 
     def lacks(self) -> dict[Need, str]:
         return {
@@ -59,8 +61,10 @@ class Projective(Model):
         H_t = scaled(H_t, np.resize(job.units[1], k))
         if not start.factors and not data.losses[0].is_quadratic:
             lift_zeros(matrix.T, H_t[:, held:], _BACKGROUND, job.options.seed, "lift")
-        if job.options.named_start is not None:
-            H_t[:, held:] = _at_best_scale(matrix, H_t[:, held:])
+        best = _at_best_scale(matrix, H_t[:, held:])
+        sizes = sorted(norms_of(matrix, X).sum() for X in (H_t[:, held:], best))
+        if job.options.named_start is not None or sizes[1] > _MOST_OFF_SCALE * sizes[0]:
+            H_t[:, held:] = best
         settings = job.settings._replace(
             penalties=penalties_of(job.options, held).rescaled(job.problem.unit, 1)
         )

@@ -28,7 +28,7 @@ _OF_THE_GRAPH = "the neighbour graph is factorized, and not the samples"
 
 
 class Symmetric(Model):
-    signed_data = is_symmetric = draws_start = True
+    signed_data = is_symmetric = ties_scale = draws_start = True
     form = Form(unit_norm=None)
     needs = (Need.SYMMETRIC_LOSS,)
     _kinds = np.empty(0, int)

@@ -74,10 +74,17 @@ class Filled(Matrix):
         return self._data.sum_and_squares * (math.prod(self.shape) / self._observed.total_weight)
 
     def row_squares(self) -> Array:
-        raise NotImplementedError
+        observed, (own, other) = self._observed, self._baseline
+        lacking, offsets, data = 1 - observed.base, observed.offsets, observed.weighted
+        overlaps = lacking * (data @ other) - (offsets * data) @ other
+        fills = lacking**2 * (other @ other) + (offsets * offsets - 2 * lacking * offsets) @ other**2
+        return self._data.row_squares() + own * (2 * overlaps + own * fills)
 
     def squared_error(self, W: Array, H_t: Array) -> float:
-        raise NotImplementedError
+        """By expanding the square, which is precise enough for a start."""
+        products = np.vdot(self.inner_products(W, W), self.T.inner_products(H_t, H_t))
+        rest = self.row_squares().sum() - 2 * np.vdot(W, self.times(H_t))
+        return max(0.0, float(self.allreduce(np.array([rest]))[0] + products))
 
     def allreduce(self, array: Array, name: str = "") -> Array:
         return self._data.allreduce(array, name)

@@ -186,6 +186,8 @@ class RowWiseLoss(Loss):
         )
 
     def _newton_step(self, X: Array, whole: Whole, terms: Terms, rule: Solver, held: int) -> None:
+        if held == X.shape[1]:
+            return
         linear, diagonal, coupling = terms
         rise, fall, curvature = self.derivatives(X, whole)
         gradient = rise - fall + linear + diagonal * X + np.outer(X @ coupling, coupling)

@@ -28,6 +28,8 @@ class Selection:
     loss: str = "frobenius"
     """What the errors are of. Under KL each is the root of a divergence over that of the data's mean."""
     are_uneven_counts: bool = False
+    notes: list[str] = field(default_factory=list)
+    """The options that had no effect, and why."""
 
     @property
     def table(self) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ from mpinmf.io.dataset import Dataset
 from mpinmf.io.store.output import check_output
 from mpinmf.options import Options
 from mpinmf.parallel.comm import Communicator
+from mpinmf.runtime.log import say
 
 
 class Record:
@@ -52,7 +53,10 @@ class Record:
         best = components.pop(int(np.argmin(held_out)))
         self.selection.stability[k] = float(stability(best, components).mean())
         if self._path is not None:
-            self._write(self._path)
+            try:
+                self._write(self._path)
+            except InputError as error:
+                say(f"mpinmf: a checkpoint was not saved: {error} The search goes on.")
         return float(np.median(held_out))
 
     def only(self, ks: list[int]) -> Selection:

@@ -14,6 +14,7 @@ from mpinmf.data.preparation import fit_steps
 from mpinmf.data.problem import Problem
 from mpinmf.data.validation import prepare
 from mpinmf.driver.fit import Call, fit_once
+from mpinmf.driver.idle_options import idle_in_search
 from mpinmf.driver.restarts import components_of, options_for_start, read_once, side_by_side
 from mpinmf.driver.selection.evidence import Selection
 from mpinmf.driver.selection.holdout import hide
@@ -83,7 +84,8 @@ def search(comm: Communicator, call: Call, ks: list[int], share: float) -> Selec
                     if report:
                         report(Progress("select-k", 1 + ks.index(k), len(ks), error, perf_counter() - began))
     selection = comm.broadcast(record and record.only(ks))
-    return replace(selection, loss=options.loss, are_uneven_counts=scorer.are_uneven_counts)
+    notes = idle_in_search(options, groups.own.size, scorer.has_gaps)
+    return replace(selection, loss=options.loss, are_uneven_counts=scorer.are_uneven_counts, notes=notes)
 
 
 def _clean(data: Dataset, options: Options) -> Any:
