@@ -10,14 +10,14 @@ from mpinmf.runtime import cgroup
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=30), st.integers(1, 12))
-def test_a_schedule_is_within_a_few_times_the_ideal(costs, ranks):
+def test_no_rank_is_scheduled_over_2_3_times_its_fair_load(costs, ranks):
     plan = schedule(np.array(costs), consecutive_owners(np.array(costs), ranks), ranks, least_share=0)
     loads, shared = np.zeros(ranks), np.zeros(ranks)
     for cost, own in zip(costs, plan, strict=True):
         loads[own] += cost / len(own)
         shared[own] += len(own) > 1
     assert loads.sum() == pytest.approx(sum(costs))
-    assert loads.max() <= 3.25 * sum(costs) / ranks
+    assert loads.max() <= 2.3 * sum(costs) / ranks
     assert shared.max() <= 1
 
 
