@@ -1,13 +1,18 @@
 """Slurm's memory limits, and the command line on an input that is really read and written in parts."""
 
+import gc
 import json
 import subprocess
 import sys
+from collections import Counter
 
+import numpy as np
 import pytest
-from references import assert_same_factors
+from references import assert_same_factors, scattered
 
 import mpinmf
+from mpinmf.data.problem import Problem
+from mpinmf.linalg.matrix import Matrix
 from mpinmf.runtime.memory import require_memory
 
 GIB = 2**30
@@ -35,3 +40,21 @@ def test_fit_writes_and_sums_up_factors_that_stay_spread(tmp_path):
     assert_same_factors(saved, mpinmf.factorize(spec, 16, method="global", max_iter=2), 1e-6)
     assert tuple(facts["density"].values()) == saved.density
     assert "write" in facts["timings"]
+
+
+@pytest.mark.parametrize("options", [{"loss": "l21"}, {"weights": np.tri(9, 7)}, {"missing": "unstored"}])
+def test_a_fit_frees_its_arrays_without_the_garbage_collector(options):
+    def alive():
+        return sum(
+            n
+            for kind, n in Counter(map(type, gc.get_objects())).items()
+            if issubclass(kind, Matrix | Problem)
+        )
+
+    gc.disable()
+    try:
+        before = alive()
+        mpinmf.factorize(scattered(9, 7, 0.8), 2, max_iter=2, **options)
+        assert alive() <= before
+    finally:
+        gc.enable()

@@ -54,18 +54,20 @@ def aligned(
     """
     axes, shape = (rows, columns), given.matrix.shape
     fits: dict[bool, list[_Match]] = {}
-    refusals: dict[bool, InputError] = {}
+    refusals: dict[bool, str] = {}
     for flip in (False, True):
         try:
             fits[flip] = _matches(given, axes, flip)
         except InputError as error:
-            refusals[flip] = error
+            # The error itself would keep every caller's variables in a cycle, through its traceback.
+            refusals[flip] = str(error)
     has_the_sizes = all(axis.size in (None, size) for axis, size in zip(axes, shape, strict=True))
     # Where the sizes fit and the names do not, a transposition would only hide the names.
     if (has_the_sizes or not may_guess) and not any(match.by_name for match in fits.get(True, ())):
         fits.pop(True, None)
     if not fits:
-        raise refusals[True in refusals and _shared(given, axes, True) > _shared(given, axes, False)]
+        flip = True in refusals and _shared(given, axes, True) > _shared(given, axes, False)
+        raise InputError(refusals[flip])
     flip = max(fits, key=lambda flip: _merit(fits[flip]))
     given, notes = (flipped(given), ["it was transposed to fit"]) if flip else (given, [])
     for side, (match, axis) in enumerate(zip(fits[flip], axes, strict=True)):

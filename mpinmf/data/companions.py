@@ -6,6 +6,7 @@ None of this communicates.
 
 import os
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -134,6 +135,7 @@ class Companions:
         way, it is read with fewer of those options, and at last as it would be on its own.
         """
         transpose = follows and bool(self.reading.get("transpose"))
+        # Copies have no traceback, which would keep every caller's variables in a cycle.
         refusals = []
         for keywords in self._readings(source, shared):
             try:
@@ -142,7 +144,7 @@ class Companions:
                         source, transpose, columns.names or (), keywords | {"_in_parts": in_parts}
                     )
             except InputError as error:
-                refusals.append(error)
+                refusals.append(copy(error))
                 continue
             try:
                 # A forced header would take a line of numbers from a table that lies the other way.
@@ -150,7 +152,7 @@ class Companions:
                     given, rows, columns, may_guess=keywords.keys().isdisjoint(_OF_MARGINS)
                 )
             except InputError as error:
-                refusals.insert(0, error)
+                refusals.insert(0, copy(error))
                 continue
             self.notes += [f"{flag(option)}: {note}" for note in notes]
             return given

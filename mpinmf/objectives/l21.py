@@ -5,6 +5,7 @@ with every row of A weighted by the inverse of its present residual norm, and an
 """
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,16 @@ class _Reweighted(RowWiseLoss):
 
     power = 1
     is_quadratic = False
-    of_rows: "RowNorms"
 
     def __init__(self, observed: Observed, unit: float) -> None:
         super().__init__(observed, unit)
         self.bound, self.strength = _Squares(observed, unit), unit / math.sqrt(observed.unit)
         self.noise *= 10
+
+    @property
+    @abstractmethod
+    def of_rows(self) -> "RowNorms":
+        """W's loss. As an attribute of itself, it would keep the data after the fit."""
 
     def update_rows(
         self, values: Array, previous: Array, whole: Whole, terms: Terms, steps: Steps, measure: bool
@@ -73,9 +78,13 @@ class RowNorms(_Reweighted):
 
     def __init__(self, observed: Observed, unit: float) -> None:
         super().__init__(observed, unit)
-        self.of_rows, self.trivial = self, self._total(np.sqrt(self.squares))
+        self.trivial = self._total(np.sqrt(self.squares))
         self.least = float(np.finfo(self.dtype).eps) ** (1 / 3) * np.sqrt(self.squares)
         """Below this, rounding would swamp a row's residual norm, so it is rounded off to a parabola."""
+
+    @property
+    def of_rows(self) -> "RowNorms":
+        return self
 
     def norms(self, values: Array, partner: Partner) -> Array:
         """Of this rank's rows' residuals."""
@@ -143,8 +152,12 @@ class ColumnsOfRowNorms(_Reweighted):
 
     def __init__(self, observed: Observed, unit: float, of_rows: RowNorms) -> None:
         super().__init__(observed, unit)
-        self.of_rows, self.trivial = of_rows, of_rows.trivial
+        self._of_rows, self.trivial = of_rows, of_rows.trivial
         self.bound.trivial = self.trivial
+
+    @property
+    def of_rows(self) -> RowNorms:
+        return self._of_rows
 
     def descend(self, factor: DenseFactor, partner: Partner, update: Update) -> None:
         self.bound.descend(factor, self._scaled(partner), update._replace(measure=False))

@@ -1,7 +1,8 @@
 """A matrix that is held twice, by rows and by columns."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +54,21 @@ def _balanced(comm: Communicator, counts: Array) -> _Side:
     return _Side(bounds, None if are_even else partition_together(comm, counts, comm.size))
 
 
+class _StripedMatrix(GridMatrix):
+    """From the arguments of a `GridMatrix` for either side.
+
+    The sides do not refer to each other, since a cycle would keep A and the shared memory after the fit.
+    """
+
+    def __init__(self, own: tuple[Any, ...], transposed: tuple[Any, ...]) -> None:
+        super().__init__(*own)
+        self._turned = transposed, own
+
+    @cached_property
+    def T(self) -> Matrix:
+        return _StripedMatrix(*self._turned)
+
+
 class Stripes:
     """Whole rows of A on a p x 1 grid and whole columns on a 1 x p grid.
 
@@ -101,6 +117,5 @@ class Stripes:
         sides, axes = [], [side.axis(comm) for side in (self._rows, self._columns)]
         for block, (own, other) in zip(blocks, (axes, axes[::-1]), strict=True):
             alone, shape = dense_axis(Communicator(), own.owned), (own.height, other.height)
-            sides.append(GridMatrix(comm, local_matrix(block), alone, other, shape, stored, (comm.size, 1)))
-        sides[0].T, sides[1].T = sides[1], sides[0]
-        return sides[0]
+            sides.append((comm, local_matrix(block), alone, other, shape, stored, (comm.size, 1)))
+        return _StripedMatrix(*sides)

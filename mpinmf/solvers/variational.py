@@ -1,6 +1,7 @@
 """Variational Bayes under the hierarchical prior: sides that also learn, and their free energy."""
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -187,7 +188,8 @@ class VariationalIterate(Iterate):
             VariationalSide(plain.w, on_w, whole, noise, False),
             VariationalSide(plain.h, on_h, whole, noise, True),
         )
-        w.other, h.other = h, w
+        # A cycle would keep the data after the fit.
+        w.other, h.other = weakref.proxy(h), weakref.proxy(w)
         super().__init__(w, h)
         self._may_rescale, self._objective = False, math.inf
 
