@@ -27,7 +27,7 @@ def batches_of(comm: Communicator, labels: Array | None, bounds: Array) -> Batch
     found = None if labels is None else np.unique([_name(label) for label in labels], return_inverse=True)
     if (names := comm.broadcast(found and found[0].tolist())) is None:
         return None
-    return Batches(names, comm.scatter(lambda rank: found[1][bounds[rank] : bounds[rank + 1]]))  # type: ignore[index]
+    return Batches(names, comm.scatterv(found and found[1], np.diff(bounds)))
 
 
 def level_batches(

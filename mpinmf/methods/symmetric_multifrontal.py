@@ -10,7 +10,7 @@ from math import exp, sqrt
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import csr_array, eye_array
 from scipy.special import xlogy
 
 from mpinmf.arrays import Array, Sparse, column_squares, over, row_squares, scale_columns
@@ -56,9 +56,7 @@ def solve_symmetric(job: Job, model: Symmetric) -> tuple[Solution, Tree]:
             csr_array(rows_to_ranges(comm, X, own, bounds))
             for X, own in ((solution.W, solution.rows), (solution.H_t, solution.columns))
         )
-        whole = model.alike_for_copies(
-            csr_array(vstack(comm.allgather((W + H_t) * W.dtype.type(0.5)), format="csr"))
-        )
+        whole = model.alike_for_copies(comm.allgatherv((W + H_t) * W.dtype.type(0.5)))
         wide = whole.astype(np.float64, copy=False)
         overlaps = comm.allreduce(np.asarray((A @ wide).multiply(wide[rows]).sum(axis=0)))
         products, weights = (wide.T @ wide).power(2), np.ones(job.options.k)

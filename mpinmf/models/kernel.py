@@ -102,7 +102,7 @@ class Kernel(Convex):
         own = (
             problem.local.diagonal(int(problem.bounds[job.comm.rank])) if len(held_rows(job)) else np.empty(0)
         )
-        self._diagonal = np.concatenate(job.comm.allgather(own.astype(np.float64)))
+        self._diagonal = job.comm.allgatherv(own.astype(np.float64))
         return replace(problem, local=problem.take_local(), unit=sqrt(problem.unit))
 
     def iterate(self, job: Job, data: Distributed, start: Start) -> Iterate:

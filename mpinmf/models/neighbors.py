@@ -110,7 +110,7 @@ def _members(groups: Array) -> tuple[Array, Array, Array, Array]:
 
 def _between_groups(comm: Communicator, centres: DenseOrSparse, groups: Array, count: int) -> Sparse:
     """Links from each group to its nearest, one for each member of the smaller. Communicates."""
-    nearest = np.concatenate(comm.allgather(_nearest(centres, count, comm.rank, comm.size)))
+    nearest = comm.allgatherv(_nearest(centres, count, comm.rank, comm.size))
     order, begins, sizes, places = _members(groups)
     # Each pair of groups turns its members by another amount, which spreads the links over them.
     targets = nearest[groups]

@@ -76,7 +76,7 @@ def cut_scales(degrees: Array, floor: float = 0.0) -> Array:
 def scaled_for_cuts(job: Job, floor_share: float = 0.0, in_place: bool = False) -> tuple[Problem, Array]:
     """D^-1/2 A D^-1/2, and the row sums. D is those, or at least that share of their median. Communicates."""
     problem, local = job.problem, job.problem.take_local()
-    degrees = np.concatenate(job.comm.allgather(local.sum(axis=1, dtype=np.float64)))
+    degrees = job.comm.allgatherv(local.sum(axis=1, dtype=np.float64))
     scales = cut_scales(degrees, floor_share * float(np.median(degrees))).astype(problem.dtype)
     own = scales[held_rows(job)]
     if isinstance(local, np.ndarray):
