@@ -211,8 +211,8 @@ def select_k(
             return search(world, Call(data, checked, threads, callback=callback), ks, holdout)
 
 
-def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
-    """The dissection that a multifrontal `factorize` with these arguments starts from, on this process.
+def reorder(data: Any, k: int | None = None, *, comm: Any = None, **options: Any) -> Tree:
+    """The dissection that a multifrontal `factorize` with these arguments starts from.
 
     Parameters
     ----------
@@ -220,6 +220,8 @@ def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
         m x n. Only the pattern of its non-zeros counts.
     k : int, optional
         The number of components. Without it, the tree has as many leaves as `height` allows.
+    comm : mpi4py communicator, optional
+        As in `factorize`. Every rank gets the tree.
     **options
         `height`, `ordering`, `partitioner`, and those of reading.
 
@@ -234,13 +236,19 @@ def reorder(data: Any, k: int | None = None, **options: Any) -> Tree:
     >>> mpinmf.reorder("mesh:20x20", height=2).n_leaves
     4
     """
-    if k is None and options.get("height") is None:
-        raise InputError("give k, a height or both, to say how far to dissect.")
-    from mpinmf.methods.multifrontal.trees import tree_for
+    from mpinmf.methods.multifrontal.trees import spread_evenly, tree_for
 
-    # Only the pattern matters, so negative entries are as good as any.
-    checked = Options.of(**{"k": 2**31 if k is None else k, "negatives": "abs"} | options)
-    return tree_for(Communicator(), load_problem(Communicator(), data, checked, distributed=False), checked)
+    with joined(comm) as world:
+        with world.agreeing():
+            if k is None and options.get("height") is None:
+                raise InputError("give k, a height or both, to say how far to dissect.")
+        # Only the pattern matters, so negative entries are as good as any.
+        keywords = {"k": 2**31 if k is None else k, "negatives": "abs"} | options
+        checked = _agreed_options(world, keywords, "all", distributed=False)
+        with _threads(world, checked):
+            problem = load_problem(world, data, checked, distributed=False)
+            spread_evenly(world, problem)
+            return tree_for(world, problem, checked)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -38,21 +38,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace, comm: "Communicator", mpi_comm: Any) -> Facts | None:
-    """The dissection is the work of rank 0 alone. Communicates."""
-    return comm.on_root(lambda: _reorder(arguments))
-
-
-def _reorder(arguments: Namespace) -> Facts:
+    """Communicates."""
     from mpinmf.io.store.tree_file import write_tree
 
-    destination = Destination(arguments, f"{input_stem(arguments.input)}-tree.h5")
+    destination = comm.on_root(lambda: Destination(arguments, f"{input_stem(arguments.input)}-tree.h5"))
     keywords = ({"height": _HEIGHT_WITHOUT_K} if arguments.k is None else {}) | given_options(arguments)
     # Looking it up imports the API, which is no part of the dissection's time.
     reorder = mpinmf.reorder
     with keep_ledger() as ledger:
-        tree = reorder(arguments.input, **keywords)
+        tree = reorder(arguments.input, comm=mpi_comm, **keywords)
         with phase("write"):
-            written = destination.write(partial(write_tree, tree))
+            written = comm.on_root(lambda: destination and destination.write(partial(write_tree, tree)))
+    if not written:
+        return None
     return {
         "input": arguments.input,
         "shape": (tree.n_rows, tree.n_columns),

@@ -48,7 +48,8 @@ def test_so_does_a_dissection_that_the_ranks_share(comm, monkeypatch, ordering, 
     A = csr_array(block_diag([A, csr_array((70, 3)), *[csr_array(np.ones((1, 2)))] * 40]))
     result = assert_agrees(comm, A, 200, height=3, ordering=ordering, max_iter=4)
     np.testing.assert_array_equal(result.tree.sketch, reorder(A, 200, height=3, ordering=ordering).sketch)
-    again = factorize(A, 200, comm=comm, tree=result.tree if comm.rank == 0 else None, max_iter=4)
+    tree = reorder(A if comm.rank == 0 else None, 200, comm=comm, height=3, ordering=ordering)
+    again = factorize(A, 200, comm=comm, tree=tree if comm.rank == 0 else None, max_iter=4)
     assert again.relative_error == result.relative_error
 
 

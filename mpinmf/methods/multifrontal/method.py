@@ -15,10 +15,8 @@ from mpinmf.methods.multifrontal.dense_lines import DenseLines, SetAside, choose
 from mpinmf.methods.multifrontal.fronts import HeldFronts
 from mpinmf.methods.multifrontal.leaves import solve_leaves
 from mpinmf.methods.multifrontal.refine import refine
-from mpinmf.methods.multifrontal.trees import tree_for
+from mpinmf.methods.multifrontal.trees import spread_evenly, tree_for
 from mpinmf.parallel.assemble import Pieces, stacked
-from mpinmf.parallel.rows import shift_rows, weighted_bounds
-from mpinmf.runtime.timing import phase
 from mpinmf.solvers.checkpointer import Values
 from mpinmf.solvers.loop import HISTORY, joined_histories
 from mpinmf.solvers.settings import Moves
@@ -40,7 +38,7 @@ def solve_multifrontal(job: Job) -> tuple[Solution, Tree]:
     job.require_memory(_SCRATCH_BYTES * options.k * thread_count(), f"k = {options.k}", "Use a smaller k.")
     if options.solver != "hals" and options.refine != 0:
         problem.notes.append(f"refinement is by hals; {options.solver} solves only the leaves")
-    _spread_evenly(job)
+    spread_evenly(job.comm, problem)
     lines = DenseLines(**checkpointer.settled("hubs", lambda: choose_dense_lines(job)._asdict()))
     tree = Tree(**checkpointer.settled("tree", lambda: _fields_of(tree_for(job.comm, problem, options))))
     if not lines.size:
@@ -51,18 +49,6 @@ def solve_multifrontal(job: Job) -> tuple[Solution, Tree]:
 
 def _fields_of(tree: Tree) -> Values:
     return {field.name: getattr(tree, field.name) for field in fields(Tree)}
-
-
-def _spread_evenly(job: Job) -> None:
-    """Make the matrix sparse, and give no rank much more than its share of the non-zeros. Communicates."""
-    comm, problem = job.comm, job.problem
-    local = csr_array(problem.take_local())
-    counts = comm.allgather(local.nnz)
-    if max(counts) > 1.25 * np.mean(counts):
-        with phase("distribute"):
-            bounds = weighted_bounds(comm, np.diff(local.indptr) + 1, comm.size)
-            local, problem.bounds = shift_rows(comm, local, problem.bounds, bounds), bounds
-    problem.local, problem.stored = local, sum(counts)
 
 
 def _solve_along(job: Job, tree: Tree) -> Solution:

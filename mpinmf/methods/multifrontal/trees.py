@@ -16,7 +16,19 @@ from mpinmf.methods.multifrontal.choice import choose_height
 from mpinmf.methods.multifrontal.fronts import front_pieces
 from mpinmf.options import Options
 from mpinmf.parallel.comm import Communicator
+from mpinmf.parallel.rows import shift_rows, weighted_bounds
 from mpinmf.runtime.timing import phase
+
+
+def spread_evenly(comm: Communicator, problem: Problem) -> None:
+    """Make the matrix sparse, and give no rank much more than its share of the non-zeros. Communicates."""
+    local = csr_array(problem.take_local())
+    counts = comm.allgather(local.nnz)
+    if max(counts) > 1.25 * np.mean(counts):
+        with phase("distribute"):
+            bounds = weighted_bounds(comm, np.diff(local.indptr) + 1, comm.size)
+            local, problem.bounds = shift_rows(comm, local, problem.bounds, bounds), bounds
+    problem.local, problem.stored = local, sum(counts)
 
 
 def tree_for(comm: Communicator, problem: Problem, options: Options) -> Tree:
