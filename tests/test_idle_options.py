@@ -33,3 +33,7 @@ def test_select_k_notes_what_no_search_uses(tmp_path, capsys):
     command = ["select-k", "lowrank:20x8,rank=2", "-k", "2", "--max-iter", "2", "--no-sort"]
     assert main([*command, "-o", str(tmp_path / "k.csv")]) == 0
     assert "--no-sort had no effect" in capsys.readouterr().out
+
+
+def test_a_method_that_batches_replace_is_noted():
+    assert idle(factorize(A, 3, batch_size=5, method="global", max_iter=2)) == ["--method"]

@@ -193,3 +193,8 @@ def test_a_search_outlives_the_folder_of_its_checkpoint(tmp_path, capsys):
     )
     assert list(selection.held_out) == [2, 3]
     assert "a checkpoint was not saved" in capsys.readouterr().err
+
+
+def test_huge_values_are_not_resampled_as_counts():
+    result = mpinmf.factorize(mpinmf.read("mesh:6x6").matrix * 1e20, 3, bootstrap=2, max_iter=5)
+    assert "residuals with random signs" in result.notes[-1]

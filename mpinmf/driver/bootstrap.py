@@ -25,6 +25,8 @@ from mpinmf.parallel.comm import Communicator
 from mpinmf.result import Result
 
 _TAIL = 0.025
+# From here on every float is a whole number, so that being one says nothing.
+_ALL_WHOLE = 2.0**52
 
 
 class _Tails:
@@ -119,7 +121,8 @@ def _resampler(
     values: Any = problem.local.data if problem.is_sparse else problem.local
     is_prepared = bool(options.steps) or data.batches is not None
     suits = options.loss == "kl" or is_prepared or (problem.is_sparse and not options.is_weighted)
-    are_counts = suits and problem.unit == 1 and not np.any(values % 1) and values.min(initial=0) >= 0
+    in_range = values.min(initial=0) >= 0 and values.max(initial=0) < _ALL_WHOLE
+    are_counts = suits and problem.unit == 1 and in_range and not np.any(values % 1)
     if is_prepared and not are_counts:
         problem, options = load_problem(serial, data, options, False, fitted, signed), raw
     A, weights = problem.local * problem.unit, None

@@ -43,6 +43,7 @@ def _of_a_fit(options: Options, ranks: int, method: str) -> tuple[_Case, ...]:
         ("grid", is_frontal, "the matrix is split along its tree, unless the factors fill in"),
         ("grid", method == "mini-batch", "each rank holds whole rows"),
         ("forget_factor", method != "mini-batch", "no batch follows another"),
+        ("method", method == "mini-batch", "the rows are taken in batches"),
         ("partitioner", not is_frontal or options.tree is not None, "no dissection was made"),
         ("allocation", options.named_start is None, "the given start takes the place of the leaves"),
         ("checkpoint_every", options.checkpoint is None, f"there is no {flag('checkpoint')}"),
@@ -54,7 +55,6 @@ def _of_a_fit(options: Options, ranks: int, method: str) -> tuple[_Case, ...]:
         ("neighbors", not options.graph_penalty and options.model != "symmetric", "no graph was made"),
         ("accelerate", options.model == "tri", "every update is exact"),
         ("accelerate", is_plain and is_direct, "every update is one solve, with no extrapolation"),
-        ("symmetrize", options.neighbors is not None, "a neighbour graph is symmetric already"),
     )
 
 
