@@ -208,3 +208,11 @@ def test_the_deep_model_fills_gaps(missing):
     given = np.where(seen, data, np.nan) if missing == "nan" else csr_array(data * seen)
     result = factorize(given, 2, model="deep", missing=missing, prior="none", max_iter=60)
     assert np.linalg.norm((result.W @ result.H - data)[~seen]) < 0.05 * np.linalg.norm(data[~seen])
+
+
+@pytest.mark.parametrize(("bound", "option"), [("W", "sparseness_h"), ("H", "sparseness_w")])
+def test_the_partner_of_an_orthogonal_factor_may_be_sparse_under_a_divergence(bound, option):
+    result = factorize(A, 4, model="orthogonal", orthogonal=bound, loss="kl", max_iter=20, **{option: 0.3})
+    assert sparseness(result.H.T if bound == "W" else result.W) == pytest.approx(0.3)
+    assert np.isfinite(result.figures["divergence"])
+    assert result.relative_error < 0.7

@@ -57,6 +57,12 @@ class Orthogonal(Model):
         if start.factors is not None:
             bound.update(free.view)
         if not free.loss.is_quadratic:
+            if any(each is not None for each in job.settings.sparseness):
+                # Its steps are multiplicative, and would never leave the zeros that this factor starts as.
+                settings = job.settings._replace(sparseness=(None, None))
+                plain = dense_side(free.loss, free.factor.values.copy(), settings, on_w)
+                plain.minimise(bound.view)
+                free.factor.assign(plain.factor.values)
             free.minimise(bound.view)
         return Iterate(w, h, first=free, seeded=bound)
 
