@@ -133,7 +133,7 @@ def load_problem(
     if is_changed:
         batches = batches_of(comm, about.batches, bounds)
         with phase("prepare"):
-            local, learned = _with_steps(comm, local, options.steps, learned, weights, batches)
+            local, learned = with_steps(comm, local, options.steps, learned, weights, batches)
             largest = max(comm.allgather(float(abs(local).max()) if local.size else 0.0))
             stored = sum(comm.allgather(local.size))
     unit = unit_for(largest, local.dtype)
@@ -235,7 +235,7 @@ def _spread(
         return shift_rows(comm, local, bounds, even), weights, even
 
 
-def _with_steps(
+def with_steps(
     comm: Communicator,
     local: DenseOrSparse,
     steps: list[str],

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from mpinmf.data.batch_effects import batches_of
 from mpinmf.data.job import new_job
 from mpinmf.data.missing import leave_out
-from mpinmf.data.preparation import fit_steps
-from mpinmf.data.problem import Problem
+from mpinmf.data.problem import Problem, with_steps
 from mpinmf.data.validation import prepare
 from mpinmf.driver.fit import Call, fit_once
 from mpinmf.driver.idle_options import idle_in_search
@@ -41,7 +41,7 @@ def search(comm: Communicator, call: Call, ks: list[int], share: float) -> Selec
     if given := [name for name in _NOT_OFFERED if getattr(options, name) is not None]:
         raise InputError(f"select-k has no option {given[0]}.")
     call = read_once(comm, call)
-    data: Any = comm.on_root(lambda: Dataset(_clean(call.data, options)))
+    data: Any = comm.on_root(lambda: Dataset(_clean(call.data, options), call.data.row_names))
     record = comm.on_root(lambda: Record(options, data.matrix, share))
     remaining = comm.broadcast(record and [k for k in ks if k not in record.selection.held_out])
     observed = options.missing != "unstored"
@@ -68,7 +68,8 @@ def search(comm: Communicator, call: Call, ks: list[int], share: float) -> Selec
         split = subcomm.on_root(
             lambda: hide(call.data.matrix, share, observed, options.seed + start, is_symmetric)
         )
-        training, hidden = split or (None, None)
+        # A graph is matched to the rows by name.
+        training, hidden = (replace(call.data, matrix=split[0]), split[1]) if split else (None, None)
         result = fit_once(
             subcomm, call._replace(data=training, options=options_for_start(replace(each, k=k), start))
         )
@@ -97,7 +98,8 @@ def _clean(data: Dataset, options: Options) -> Any:
     matrix = prepare(
         matrix, negatives=options.negatives, dtype=options.dtype, signed=takes_signed_data(options), **names
     ).matrix
-    matrix = fit_steps(Communicator(), matrix, options.steps, weights.gaps if weights else None)[0]
+    batches = batches_of(Communicator(), data.batches, np.array([0, matrix.shape[0]]))
+    matrix = with_steps(Communicator(), matrix, options.steps, None, weights, batches)[0]
     if options.model == "symmetric":
         matrix = _similarities(matrix, options)
     if weights is None:
