@@ -1,8 +1,9 @@
 """Percentile intervals for W and H (Efron, 1979), from refits of resampled data that the ranks share out.
 
 Counts are drawn again from Poisson distributions, which keeps them sparse. Other data is the fit plus its
-residuals with random signs: the wild bootstrap (Wu, 1986), which lets each entry keep its own noise. A refit
-starts from the fit, so the intervals show the effect of noise, and not that of other minima.
+residuals with random signs: the wild bootstrap (Wu, 1986), which lets each entry keep its own noise. Under
+beta <= 0 the noise is a factor, so the ratios of data to fit are drawn instead. A refit starts from the
+fit, so the intervals show the effect of noise, and not that of other minima.
 """
 
 import math
@@ -11,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, issparse, triu
 
 from mpinmf.arrays import Array, as_dense, densified
 from mpinmf.data.problem import load_problem
@@ -19,8 +20,9 @@ from mpinmf.driver.fit import Call, fit_once, transform_once
 from mpinmf.driver.restarts import fit_best, read_once, shared_out, side_by_side
 from mpinmf.errors import InputError, flag
 from mpinmf.io.dataset import Dataset
-from mpinmf.models.combinations import takes_signed_data
-from mpinmf.options import ROOTS_OWN, Options
+from mpinmf.models.combinations import require, takes_signed_data
+from mpinmf.models.model import Need
+from mpinmf.options import DIVERGENCES, ROOTS_OWN, Options
 from mpinmf.parallel.comm import Communicator
 from mpinmf.result import Result
 
@@ -55,6 +57,8 @@ def with_intervals(comm: Communicator, call: Call, fitted: Result | None, is_tra
     recorded, draws, gather = call.options.recorded(), call.options.bootstrap, call.gather
     call = read_once(comm, call)
     call = call._replace(options=replace(call.options, bootstrap=0), gather="root")
+    if call.options.model == "symmetric":
+        comm.on_root(lambda: _require_own_entries(call))
     if is_transform:
         result = transform_once(comm, call, fitted)
     else:
@@ -87,6 +91,8 @@ def _intervals(
         own = call._replace(data=resample(call.data, seed) if groups.own.is_root else None)
         if not groups.own.is_root:
             own = own._replace(options=plain)
+        elif plain.model == "symmetric" and not plain.symmetrize:
+            own = own._replace(data=_mirrored(own.data))
         refit = transform_once(groups.own, own, fitted) if is_transform else fit_once(groups.own, own)
         return refit.W, refit.H
 
@@ -100,8 +106,18 @@ def _intervals(
         for name, tail in zip("W" if is_transform else "WH", tails if comm.is_root else (), strict=False)
         for end, bound in zip(("lower", "upper"), tail.interval(), strict=True)
     }
-    how = "counts drawn again" if resample is _counts_again else "residuals with random signs"
+    how = "counts drawn again" if resample is _counts_again else resample and resample.words
     return parts, f"the 95% intervals come from {draws} refits, to {how}"
+
+
+def _require_own_entries(call: Call) -> None:
+    if call.options.scaling == "ncut":
+        raise InputError(
+            f"{flag('bootstrap')} needs {Need.ENTRIES.value}, but {flag('scaling', 'ncut')} fits other ones."
+        )
+    rows, columns = np.shape(call.data.matrix)
+    if rows != columns:
+        require(replace(call.options, neighbors="auto"), flag("bootstrap"), Need.ENTRIES)
 
 
 def _without_arrays(options: Options) -> Options:
@@ -121,6 +137,9 @@ def _resampler(
     values: Any = problem.local.data if problem.is_sparse else problem.local
     is_prepared = bool(options.steps) or data.batches is not None
     suits = options.loss == "kl" or is_prepared or (problem.is_sparse and not options.is_weighted)
+    # No draw may have a zero, whose divergence would be infinite.
+    is_positive = options.loss in DIVERGENCES and options.loss != "kl" and (options.beta or 0) <= 0
+    suits = suits and not is_positive
     in_range = values.min(initial=0) >= 0 and values.max(initial=0) < _ALL_WHOLE
     are_counts = suits and problem.unit == 1 and in_range and not np.any(values % 1)
     if is_prepared and not are_counts:
@@ -154,6 +173,10 @@ def _resampler(
     else:
         centre = result.W @ H
         residuals = densified(A, "the residual", f"{flag('bootstrap')} keeps only counts sparse.") - centre
+    if is_positive:
+        at = A.nonzero()
+        ratios = (np.asarray(A[at]) / result.predict(*at)) ** gain
+        return Dataset(centre, names), replace(options, **changes), _WithRatios(ratios)
     return Dataset(gain * residuals, names), replace(options, **changes), _WithSigns(centre)
 
 
@@ -165,6 +188,8 @@ def _counts_again(data: Dataset, rng: np.random.Generator) -> Dataset:
 
 
 class _WithSigns:
+    words = "residuals with random signs"
+
     def __init__(self, centre: Any) -> None:
         self._centre = centre
 
@@ -173,3 +198,22 @@ class _WithSigns:
         values = A if isinstance(A, np.ndarray) else A.data
         values *= 2 * rng.integers(0, 2, values.shape, np.int8) - 1
         return replace(residuals, matrix=A + self._centre)
+
+
+class _WithRatios:
+    words = "ratios of data to fit, drawn again"
+
+    def __init__(self, ratios: Array) -> None:
+        self._ratios = ratios / ratios.mean()
+
+    def __call__(self, fit: Dataset, rng: np.random.Generator) -> Dataset:
+        A = fit.matrix.copy()
+        values = A if isinstance(A, np.ndarray) else A.data
+        values *= rng.choice(self._ratios, values.shape)
+        return replace(fit, matrix=A)
+
+
+def _mirrored(data: Dataset) -> Dataset:
+    """A similarity matrix has one draw for each pair."""
+    upper = triu if issparse(data.matrix) else np.triu
+    return replace(data, matrix=upper(data.matrix) + upper(data.matrix, 1).T)

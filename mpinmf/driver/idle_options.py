@@ -16,7 +16,8 @@ def idle_notes(job: Job, method: str) -> list[str]:
     options = job.options
     unscored = ("clustering", job.problem.about.labels is None, f"there are no {flag('labels')}")
     of_the_fit = () if method == "transform" else _of_a_fit(options, job.comm.size, method)
-    return _notes(options, (*of_the_fit, unscored))
+    is_known = method != "transform" and job.settings.penalties.fixed == options.k
+    return _notes(options, (*of_the_fit, unscored, ("sparseness_h", is_known, "every row of H is fixed")))
 
 
 def idle_in_search(options: Options, ranks: int, has_gaps: bool) -> list[str]:

@@ -67,6 +67,8 @@ def _needs(options: Options) -> Iterator[tuple[str, tuple[Need, ...]]]:
     for name, need in (("sparseness_w", Need.PLAIN_W), ("sparseness_h", Need.PLAIN_H)):
         if options.given(name):
             yield flag(name), (need,)
+    if options.graph_penalty:
+        yield flag("graph_penalty"), (Need.UNBOUNDED_LOSS,)
     if options.batch_size:
         yield flag("batch_size"), (Need.SEPARATE_ROWS,)
     if options.method == "multifrontal":

@@ -137,7 +137,11 @@ class Deep(Model):
         settings = Settings("hals", True, min(options.max_iter, _PRETRAINING_ITERATIONS), _PRETRAINING_TOL)
         monitor = Monitor(None, limit and max(0.0, limit - job.monitor.seconds))
         job = replace(job, options=replace(options, k=width, layers=None), settings=settings, monitor=monitor)
-        data = Distributed((Frobenius(matrix), Frobenius(matrix.T)), matrix, lambda: matrix, (1, 1))
+        # Data with gaps has only an estimate of its norm at hand, which would upset the stopping rule.
+        norm = float(matrix.allreduce(matrix.row_squares().sum(dtype=float, keepdims=True))[0])
+        data = Distributed(
+            (Frobenius(matrix, norm), Frobenius(matrix.T, norm)), matrix, lambda: matrix, (1, 1)
+        )
         if self._is_signed:
             iterate = Semi(job.options).iterate(job, data, Start(None, None))
         else:

@@ -16,18 +16,22 @@ from mpinmf.linalg.columns import norms_of, stream_key, uniform
 from mpinmf.linalg.matrix import Matrix
 from mpinmf.models.model import Model, Need, Start
 from mpinmf.models.pure_start import Subspace, best_w, leading_subspace, pure_start
+from mpinmf.objectives.filled import Filled
 from mpinmf.objectives.loss import Partner
 from mpinmf.objectives.penalties import Shift
 from mpinmf.objectives.volume import Volume
 from mpinmf.solvers.iterate import Iterate
 from mpinmf.solvers.loop import Run
+from mpinmf.solvers.monitor import Monitor
+from mpinmf.solvers.settings import Settings
 from mpinmf.solvers.side import Regulariser, dense_side
-from mpinmf.solvers.solve import Solution
-from mpinmf.solvers.start import lift_zeros, random_start
+from mpinmf.solvers.solve import Solution, converge, plain_iterate
+from mpinmf.solvers.start import STARTS, lift_zeros, random_start
 
 # Without noise, the volume is weighed as if there were this share of the thinnest direction's variance.
 _LEAST_NOISE = 1e-4
 _LIFT = 1e-3
+_FILLING_ITERATIONS, _FILLING_TOL = 100, 1e-3
 _SAMPLE, _FEW = 20_000, 4000
 _MOST_STEPS, _MOST_TRIES, _MOST_PLACED = 300, 6, 32
 
@@ -72,7 +76,7 @@ class MinVolume(Model):
         }
 
     def iterate(self, job: Job, data: Distributed, start: Start) -> Iterate:
-        matrix, loss, key = data.matrix, data.losses[0], stream_key(job.options.seed)
+        matrix, loss, key = _completed(job, data), data.losses[0], stream_key(job.options.seed)
         m, k, fixed = matrix.shape[0], job.options.k, job.settings.penalties.fixed
         if start.factors is None and job.options.named_start == "random":
             W, H_t = random_start(matrix, k, key)
@@ -120,6 +124,17 @@ class MinVolume(Model):
         solution = super().finish(job, iterate, run)
         solution.history["objective"] = objectives
         return solution
+
+
+def _completed(job: Job, data: Distributed) -> Matrix:
+    """What the noise is measured on. Weights, or a rough filling of gaps, would pass for it. Communicates."""
+    if not isinstance(data.matrix, Filled):
+        return data.matrix if job.options.weights is None else data.unweighted()
+    settings = Settings(job.options.default_solver, True, _FILLING_ITERATIONS, _FILLING_TOL)
+    start, monitor = STARTS["nndsvd"](data.matrix, job.options.k, stream_key("volume")), Monitor()
+    plain = plain_iterate(data.losses, *start, settings, monitor)
+    converge(plain, settings, monitor, None)
+    return data.matrix.by(plain.w.factor.values, plain.h.factor.values)
 
 
 def _noise_levels(subspace: Subspace) -> tuple[float, float]:

@@ -37,7 +37,7 @@ class Need(Enum):
     LIKELIHOOD = "a Gaussian or Poisson likelihood"
     SEPARATE_ROWS = "rows of W that are separate problems once H is known"
     CLOSED_FORM = "a loss under which each row's best single component has a closed form"
-    UNBOUNDED_LOSS = "a loss that grows without bound as the components draw together"
+    UNBOUNDED_LOSS = "a loss that grows without bound, or its penalty would cost more than giving rows up"
     SYMMETRIC_LOSS = "a loss that treats rows and columns alike"
     NEW_ROWS = "components that do not depend on the new rows"
 

@@ -13,7 +13,7 @@ _ROUNDS = 2
 
 
 class Baseline(NamedTuple):
-    """The two vectors of a rank-one fit."""
+    """The two factors of a fit, which are vectors if its rank is one."""
 
     own: Array
     """For this rank's rows."""
@@ -46,13 +46,14 @@ def _whole(matrix: Matrix, own: Array) -> Array:
 
 
 class Filled(Matrix):
-    """The weighted data, with the weight that each entry lacks given to the rank-one fit.
+    """The weighted data, with the weight that each entry lacks given to a fit.
 
     It is never formed.
     """
 
     def __init__(self, *sides: tuple[Observed, Baseline]) -> None:
-        self._sides, (self._observed, self._baseline) = sides, sides[0]
+        self._sides, (self._observed, baseline) = sides, sides[0]
+        self._own, self._other = (X[:, None] if X.ndim == 1 else X for X in baseline)
         self._data = data = self._observed.matrix
         self.shape, self.dtype, self.rows = data.shape, data.dtype, data.rows
         self.stored, self.is_sparse = data.stored, data.is_sparse
@@ -62,11 +63,19 @@ class Filled(Matrix):
     def T(self) -> Matrix:
         return Filled(*self._sides[::-1])
 
+    def by(self, W: Array, H_t: Array) -> "Filled":
+        """The same data, filled from this rank's rows of these factors. Communicates."""
+        (rows, _), (columns, _) = self._sides
+        of_rows = Baseline(W, rows.matrix.whole(H_t).astype(float))
+        return Filled((rows, of_rows), (columns, Baseline(H_t, columns.matrix.whole(W).astype(float))))
+
     def matmul(self, factor: Array, out: Array) -> None:
         self._data.matmul(factor, out)
-        scaled = self._data.whole(factor) * self._baseline.other[:, None].astype(factor.dtype)
-        lacking = (1 - self._observed.base) * scaled.sum(axis=0, dtype=float) - self._listed.times(scaled)
-        out += self._baseline.own[:, None] * lacking
+        whole = self._data.whole(factor)
+        for own, other in zip(self._own.T, self._other.T, strict=True):
+            scaled = whole * other[:, None].astype(factor.dtype)
+            lacking = (1 - self._observed.base) * scaled.sum(axis=0, dtype=float) - self._listed.times(scaled)
+            out += own[:, None] * lacking
 
     @property
     def sum_and_squares(self) -> Array:
@@ -74,11 +83,15 @@ class Filled(Matrix):
         return self._data.sum_and_squares * (math.prod(self.shape) / self._observed.total_weight)
 
     def row_squares(self) -> Array:
-        observed, (own, other) = self._observed, self._baseline
-        lacking, offsets, data = 1 - observed.base, observed.offsets, observed.weighted
-        overlaps = lacking * (data @ other) - (offsets * data) @ other
-        fills = lacking**2 * (other @ other) + (offsets * offsets - 2 * lacking * offsets) @ other**2
-        return self._data.row_squares() + own * (2 * overlaps + own * fills)
+        observed, listed = self._observed, self._observed.offsets.tocoo()
+        fit = np.einsum("ij,ij->i", self._own[listed.row], self._other[listed.col])
+        if observed.base:
+            unlisted, added = self._data.row_squares(), fit**2
+        else:
+            unlisted = ((self._own @ (self._other.T @ self._other)) * self._own).sum(axis=1)
+            data = observed.weighted[listed.coords] if listed.nnz else 0
+            added = (data + (1 - listed.data) * fit) ** 2 - fit**2
+        return (unlisted + np.bincount(listed.row, added, len(self.rows))).clip(0)
 
     def squared_error(self, W: Array, H_t: Array) -> float:
         """By expanding the square, which is precise enough for a start."""
