@@ -62,11 +62,19 @@ def test_resamples_of_similarities_are_symmetric(kind):
         ({"model": "symmetric", "bootstrap": 2}, "the neighbour graph is factorized"),
         ({"model": "symmetric", "bootstrap": 2, "scaling": "ncut"}, "fits other ones"),
         ({"loss": "correntropy", "graph_penalty": 1}, "it levels off"),
+        ({"batch_size": 8, "missing": "nan"}, "learned from all the rows together"),
     ],
 )
 def test_a_pair_without_a_sound_answer_is_refused(options, reason):
     with pytest.raises(InputError, match=reason):
         factorize(SMALL, 2, **options)
+
+
+@pytest.mark.parametrize("options", [{"loss": "kl"}, {"loss": "l21"}, {"weights": WEIGHTS[:30, :8]}])
+def test_shade_takes_its_share_under_any_loss(options):
+    H = np.vstack((SMALL[:2] + np.eye(2, 8), np.zeros(8)))
+    W = factorize(SHARES[:30] @ H, 3, fixed_h=H, sum_to_one=True, **options).W
+    np.testing.assert_allclose(W, SHARES[:30], atol=1e-3)
 
 
 def test_sparseness_of_fixed_components_gets_a_note():

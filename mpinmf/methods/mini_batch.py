@@ -168,7 +168,10 @@ def solve_in_batches(job: Job, model: Model, stream: Stream | None) -> Solution:
     job.require_memory(need, f"holding the factors of a {m} x {n} matrix at k = {k}", "Use more nodes.")
     job = replace(job, options=replace(job.options, grid=None))
     if job.options.missing and job.options.prior == "auto":
-        problem.notes.append("mini-batches have no prior to restrain the values in the gaps")
+        raise InputError(
+            "the prior for values in gaps is learned from all the rows together, so it cannot "
+            f"go with {flag('batch_size')}. {flag('prior', 'none')} does without, and may predict wildly."
+        )
     with phase("start", whole=True):
         online = (stream and stream.online) or _started(job, model, stream.seen if stream else 0)
     passes, W = _Passes(job, online), np.empty((last - first, k), problem.dtype)

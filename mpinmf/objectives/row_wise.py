@@ -27,6 +27,7 @@ _NOISE = {"float32": 5e-8, "float64": 1e-14}
 # A row is at its minimum once a sweep moves it by less than this many roundings.
 _SETTLED_ROUNDINGS = {"float32": 4, "float64": 1e4}
 _MOST_SWEEPS = 5000
+_LEAST_SCALE = 1e-4
 _NEWTON_STEPS, _MOST_BACKTRACKS = 2, 12
 
 
@@ -199,8 +200,12 @@ class RowWiseLoss(Loss):
         correlations = over(gram, np.outer(norms, norms))[held:, held:]
         np.fill_diagonal(correlations, 1)
         free, scales = X[:, held:], np.broadcast_to(scales, X.shape)[:, held:]
+        if isinstance(rule, Constrained):
+            # A component without curvature, such as shade, can still take a share from the others.
+            sizes = np.maximum(scales, np.sqrt(abs(gradient[:, held:]))).max(axis=1, keepdims=True)
+            scales = np.maximum(scales, _LEAST_SCALE * np.where(sizes > 0, sizes, 1))
+            rule = rule.in_units(scales)
         scaled = aligned_copy(free * scales)
-        rule = rule.in_units(scales) if isinstance(rule, Constrained) else rule
         rule.update(scaled, correlations, scaled @ correlations - over(gradient[:, held:], scales))
         direction = np.zeros(X.shape)
         direction[:, held:] = over(scaled, scales) - free

@@ -34,7 +34,7 @@ class _OnSimplices(NamedTuple):
         return None
 
     def in_units(self, scales: Array) -> "_OnSimplices":
-        return self._replace(normals=self.normals / np.where(scales > 0, scales, 1))
+        return self._replace(normals=self.normals / scales)
 
 
 class SumToOne(NonNegative):
