@@ -120,7 +120,7 @@ def test_only_data_with_gaps_is_searched_under_the_prior():
         default, textbook = (
             select_k(data, [4], missing="nan", max_iter=5, prior=p) for p in ("auto", "none")
         )
-        assert (default != textbook) == has_prior
+        assert (default.table != textbook.table) == has_prior
 
 
 def test_an_interrupted_search_goes_on(tmp_path):
