@@ -23,7 +23,7 @@ from mpinmf.runtime.timing import phase
 from mpinmf.solvers.solve import Solution
 
 # Of a typical row's sum, which bounds the eigenvalues that would pull the factors apart. More slows the fit.
-_COUPLING = 0.25
+_COUPLING = 0.6
 _SCALING_STEPS = 10
 
 
