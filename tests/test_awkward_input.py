@@ -182,7 +182,7 @@ def test_the_estimate_of_memory_covers_what_a_run_takes(options, monkeypatch):
         ({"max_iters": 3}, "Did you mean max_iter"),
         ({"grid": "2x2"}, "needs 4 ranks, but there are 1"),
         ({"grid": "4"}, "rows x columns"),
-        ({"init": "svd"}, "--init must be auto, random, nndsvd or a result file"),
+        ({"init": "svd"}, "--init must be auto, random, nndsvd, pure or a result file"),
         ({"init": (np.ones((4, 3)), np.ones((2, 5)))}, "W: it is 4 x 3, but this problem needs 4 x 2"),
         ({"init": (-np.ones((4, 2)), np.ones((2, 5)))}, "--init: the matrix has 8 negative"),
         ({"fixed_h": np.ones((3, 5))}, "3 components, but -k is only 2"),

@@ -32,7 +32,7 @@ def test_als_ends_below_the_error_of_zero_factors(seed):
 
 
 @pytest.mark.parametrize("solver", ["newton", "mu"])
-@pytest.mark.parametrize("unit", [1e-150, 1e-20, 1e3, 1e20, 1e100])
+@pytest.mark.parametrize("unit", [1e-150, 1e-20, 1e3, 1e20, 1e100, 1e150])
 @pytest.mark.parametrize(
     "penalty", [{"squared_l1_h": 100}, {"l2_w": 1, "l2_h": 1}, {"l1_w": 1e3, "l1_h": 1e3}], ids=str
 )

@@ -58,7 +58,11 @@ def _multiply(row: Any, terms: Any, held: int, least: float) -> None:
             continue
         pull = dot(ratios, at(tile, j * width), width)
         pull -= min(linear[j], 0.0)
-        cost = max(linear[j], 0.0) + diagonal[j] * x[j] + coupling[j] * coupled
+        flat, rising = max(linear[j], 0.0), diagonal[j] * x[j] + coupling[j] * coupled
+        cost = flat + rising
+        if rising > flat and pull > 0:
+            # The textbook step would swing to and fro. This one minimises the bound that it stands for.
+            cost = (flat + np.sqrt(flat * flat + 4 * rising * pull)) / 2
         x[j] = max(np.float64(x[j]) * pull, least) / cost if pull > 0 and cost > 0 else 0
 
 
