@@ -23,6 +23,7 @@ def matrix(kind, dtype):
         ("sparse", "float32", 4, "frobenius"),
         ("sparse", "float64", 4, "frobenius"),
         ("dense", "float64", 4, "kl"),
+        ("dense", "float32", 4, "kl"),
     ],
 )
 def test_the_estimate_is_near_the_peak(kind, dtype, k, loss, monkeypatch):

@@ -64,8 +64,9 @@ def distribute_job(job: Job, width: int, is_symmetric: bool = False, signed: boo
         loss = Frobenius(matrix)
         return Distributed((loss, Frobenius(matrix.T, loss.squared_norm)), matrix, lambda: matrix, grid)
 
-    _require_for_rows(job, width)
-    A, offsets, figures = _weighted(job, suits_tiles(job))
+    is_tiled = suits_tiles(job)
+    _require_for_rows(job, width, is_tiled)
+    A, offsets, figures = _weighted(job, is_tiled)
     stripes = Stripes(comm, [A, offsets], problem.bounds)
     values, lists = stripes.cut(A), stripes.cut(offsets)
     del A, offsets
@@ -171,7 +172,7 @@ def _require_for_grid(job: Job, grid: tuple[int, int], k: int) -> None:
     job.require_memory(need, f"solving a {m} x {n} matrix with dense factors at k = {job.options.k}", advice)
 
 
-def _require_for_rows(job: Job, k: int) -> None:
+def _require_for_rows(job: Job, k: int, is_tiled: bool) -> None:
     problem, ranks = job.problem, job.comm.size
     (m, n), size = problem.shape, problem.dtype.itemsize
     listed = sum(job.comm.allgather(problem.weights.offsets.nnz if problem.weights else 0))
@@ -179,6 +180,8 @@ def _require_for_rows(job: Job, k: int) -> None:
     factors = _factor_bytes(job, k, 5 * (m + n) / ranks + max(m, n), (m + n) * (ranks > 1))
     # Dense data is made sparse by way of 64-bit coordinates, and sums over entries are in float64.
     per_entry = 24 if problem.is_sparse else 24 + size
-    need = factors + 3 * 8 * k * k + (problem.stored * per_entry + 4 * listed * (size + 4)) / ranks
+    # Tiles need the rows and the columns dense, and their sums are in float64.
+    entries = m * n * (8 + size * (2 + problem.is_sparse)) if is_tiled else problem.stored * per_entry
+    need = factors + 3 * 8 * k * k + (entries + 4 * listed * (size + 4)) / ranks
     advice = "Use more nodes with fewer ranks on each, a smaller k or --dtype float32."
     job.require_memory(need, f"solving a {m} x {n} matrix by whole rows at k = {job.options.k}", advice)
