@@ -78,9 +78,13 @@ def test_ranks_may_have_nothing_to_do(comm, A):
 
 def test_a_heavy_leaf_is_shared(comm, monkeypatch):
     monkeypatch.setattr(leaves, "LEAST_SHARE_SECONDS", 0)
+    schedule, plans = leaves.schedule, []
+    monkeypatch.setattr(leaves, "schedule", lambda *given: plans.append(schedule(*given)) or plans[-1])
     for height in (0, 1):
-        result = assert_agrees(comm, banded(211, 157), 9, height=height, refine=0)
-        assert ("leaves" in result.bytes_sent) == (comm.size > 1 + height)
+        plans.clear()
+        assert_agrees(comm, banded(211, 157), 9, height=height, refine=0)
+        # Each of two equal leaves needs two ranks before sharing pays.
+        assert max(len(ranks) for plan in plans for ranks in plan) == max(1, comm.size >> height)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-8), ("float32", 1e-4)])
