@@ -77,13 +77,12 @@ def _by_reach(job: Job, is_worth_a_try: bool) -> tuple[str, str]:
             return "multifrontal", "a few dense rows and columns hold all of the non-zeros"
     shares = reached_shares(comm, local, top)
     first = next(shares)
-    against = f"a row shares columns with {first:.0%} of the others, so the factors would fill in"
-    if first <= _MOST_ROWS:
-        second, third = next(shares), next(shares)
-        evidence = f"three steps from a row reach {third:.1%} of the others"
-        if third <= min(_MOST_ROWS_IN_THREE, _MOST_GROWTH * second):
-            return "multifrontal", f"{evidence}, so separators are small and the factors stay sparse"
-        against = f"{evidence}, so there are no small separators"
+    if first > _MOST_ROWS:
+        return "global", f"a row shares columns with {first:.0%} of the others, so the factors would fill in"
+    second, third = next(shares), next(shares)
+    evidence = f"three steps from a row reach {third:.1%} of the others"
+    if third <= min(_MOST_ROWS_IN_THREE, _MOST_GROWTH * second):
+        return "multifrontal", f"{evidence}, so separators are small and the factors stay sparse"
     if is_worth_a_try:
         return "multifrontal", f"at k = {k}, the leaves are a cheap start even if the factors fill in"
-    return "global", against
+    return "global", f"{evidence}, so there are no small separators"
