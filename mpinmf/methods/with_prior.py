@@ -16,7 +16,6 @@ from mpinmf.objectives.loss import Partner
 from mpinmf.objectives.penalties import Shift
 from mpinmf.objectives.prior import Belief, Gaussian, RowPosteriors, row_levels
 from mpinmf.objectives.row_wise import RowWiseLoss
-from mpinmf.options import Options
 from mpinmf.runtime.timing import phase
 from mpinmf.solvers.iterate import Iterate
 from mpinmf.solvers.side import Side
@@ -36,7 +35,7 @@ def has_prior(job: Job, iterate: Iterate) -> bool:
     applies = wanted and iterate.w is not iterate.h and all(map(takes_prior, iterate.sides))
     if wanted and not applies:
         notes.append("this model or loss has no prior to restrain its values in the gaps")
-    if applies and options.solver != Options(k=1, loss=options.loss).solver:
+    if applies and options.solver != options.default_solver:
         reason = f"the prior has a solver of its own; {flag('prior', 'none')} does without"
         notes.append(f"{flag('solver')} had no effect, since {reason}")
     for side, kind in zip(iterate.sides, ("row", "column"), strict=False):
